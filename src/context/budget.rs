@@ -1,0 +1,97 @@
+//! The memory cap. Whatever grows with the chain is reserved here before it is allocated.
+
+use super::host;
+use crate::error::{Error, Result};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Kept back for code, stacks, and small allocations that nobody reserves.
+const OVERHEAD: u64 = 10 << 20;
+/// So little that it is granted without asking the system how much memory there is.
+const ALWAYS_THERE: u64 = 1 << 20;
+
+/// A cap on resident memory, shared by its clones.
+#[derive(Clone, Debug, Default)]
+pub struct Budget {
+    cap: Option<u64>,
+    reserved: Arc<AtomicU64>,
+}
+
+impl Budget {
+    pub fn new(cap: u64) -> Self {
+        Self { cap: Some(cap), ..Self::default() }
+    }
+
+    /// The cap that was given, or else what the process really has.
+    pub fn cap(&self) -> u64 {
+        self.cap.unwrap_or_else(host::usable_memory)
+    }
+
+    fn limit(&self) -> u64 {
+        self.cap().saturating_sub(OVERHEAD)
+    }
+
+    pub fn available(&self) -> u64 {
+        self.limit().saturating_sub(self.reserved.load(Ordering::Relaxed))
+    }
+
+    pub fn try_reserve(&self, bytes: u64) -> Option<Reservation> {
+        let fits = |total: &u64| (self.cap.is_none() && *total <= ALWAYS_THERE) || *total <= self.limit();
+        self.reserved
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |held| held.checked_add(bytes).filter(fits))
+            .ok()?;
+        Some(Reservation { budget: self.clone(), bytes })
+    }
+
+    /// Reserves `bytes`, or says how much memory `purpose` (such as "the state space") needs.
+    pub fn reserve(&self, bytes: u64, purpose: &str) -> Result<Reservation> {
+        self.try_reserve(bytes).ok_or_else(|| {
+            let needed = bytes.saturating_add(self.reserved.load(Ordering::Relaxed) + OVERHEAD);
+            Error::Resources(format!(
+                "{purpose} needs at least {} of memory, and the cap is {}; raise --memory",
+                show_bytes(needed),
+                show_bytes(self.cap())
+            ))
+        })
+    }
+}
+
+/// Memory held against a budget until this is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct Reservation {
+    budget: Budget,
+    bytes: u64,
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Changes the amount held, for a structure that grows or shrinks.
+    pub fn resize(&mut self, bytes: u64, purpose: &str) -> Result<()> {
+        if bytes > self.bytes {
+            self.budget.reserve(bytes - self.bytes, purpose)?.bytes = 0;
+        } else {
+            self.budget.reserved.fetch_sub(self.bytes - bytes, Ordering::Relaxed);
+        }
+        self.bytes = bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.budget.reserved.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+/// A size as `--memory` takes it, rounded up so that the amount shown is enough.
+pub fn show_bytes(bytes: u64) -> String {
+    let (unit, shift) = [("T", 40), ("G", 30), ("M", 20), ("K", 10)]
+        .into_iter()
+        .find(|(_, shift)| bytes >> shift >= 10)
+        .unwrap_or(("", 0));
+    format!("{}{unit}", bytes.div_ceil(1 << shift))
+}

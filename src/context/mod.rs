@@ -1,0 +1,110 @@
+//! What every stage of a job shares: threads, memory, scratch space, progress and cancellation.
+
+mod budget;
+mod host;
+mod observer;
+
+pub use budget::{Budget, Reservation, show_bytes};
+pub use observer::{Observer, Progress};
+
+use crate::error::{AtPath, Error, Result};
+use rayon::ThreadPool;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+/// The resources of one job. Clones share them. Making one touches neither disk nor threads.
+#[derive(Clone, Default)]
+pub struct Context {
+    /// Compute threads; all cores if absent.
+    pub threads: Option<usize>,
+    /// Started on first use, unless the caller has put its own pool here.
+    pub pool: Arc<OnceLock<Arc<ThreadPool>>>,
+    pub memory: Budget,
+    /// Where temporary files go; a folder on a real disk if absent.
+    pub scratch: Option<PathBuf>,
+    pub deadline: Option<Instant>,
+    pub cancelled: Arc<AtomicBool>,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+impl Context {
+    pub fn thread_count(&self) -> usize {
+        match self.pool.get() {
+            Some(pool) => pool.current_num_threads(),
+            None => self.threads.unwrap_or_else(host::cores).max(1),
+        }
+    }
+
+    /// The compute threads. Small jobs should not ask, so that they start none.
+    pub fn pool(&self) -> Result<&ThreadPool> {
+        if let Some(pool) = self.pool.get() {
+            return Ok(pool);
+        }
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.thread_count())
+            .build()
+            .map_err(|error| Error::Resources(format!("cannot start threads: {error}")))?;
+        Ok(self.pool.get_or_init(|| Arc::new(pool)))
+    }
+
+    /// Runs `work(0)` to `work(workers - 1)` side by side, the first on the calling thread.
+    /// A busy pool may run them one after another, so they should take tasks from a shared queue.
+    pub fn fan_out(&self, workers: usize, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+        if workers <= 1 {
+            return work(0);
+        }
+        let failure = OnceLock::new();
+        let run = |worker| {
+            if let Err(error) = work(worker) {
+                let _ = failure.set(error);
+            }
+        };
+        self.pool()?.in_place_scope(|scope| {
+            let run = &run;
+            for worker in 1..workers {
+                scope.spawn(move |_| run(worker));
+            }
+            run(0);
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    pub fn scratch_folder(&self) -> PathBuf {
+        self.scratch.clone().unwrap_or_else(host::scratch_folder)
+    }
+
+    /// A temporary file with no name, which the system reclaims however the process ends.
+    pub fn scratch_file(&self) -> Result<File> {
+        let folder = self.scratch_folder();
+        tempfile::tempfile_in(&folder).at(folder)
+    }
+
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.cancelled.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub fn out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// For stages that have nothing to show until they finish: fails once cancelled or late.
+    pub fn keep_going(&self) -> Result<()> {
+        self.check_cancelled()?;
+        if self.out_of_time() { Err(Error::TimeLimit) } else { Ok(()) }
+    }
+
+    pub fn progress(&self, progress: Progress<'_>) {
+        if let Some(observer) = &self.observer {
+            observer.progress(&progress);
+        }
+    }
+
+    pub fn notice(&self, text: &str) {
+        if let Some(observer) = &self.observer {
+            observer.notice(text);
+        }
+    }
+}

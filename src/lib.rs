@@ -1,0 +1,54 @@
+//! Solves continuous-time Markov chains too large for memory, with proved bounds.
+
+// Each module depends only on those above it. The hidden ones are open to this
+// repository's tests and benchmarks, and are no part of the stable interface.
+
+mod error;
+
+#[doc(hidden)]
+pub mod context;
+
+#[doc(hidden)]
+pub mod bounds;
+
+#[doc(hidden)]
+pub mod expr;
+
+#[doc(hidden)]
+pub mod model;
+
+// prism
+
+// petri
+
+#[doc(hidden)]
+pub mod states;
+
+#[doc(hidden)]
+pub mod store;
+
+// diagram
+
+// generate
+
+// rows
+
+// formats
+
+#[doc(hidden)]
+pub mod engine;
+
+// graph
+
+// elimination
+
+// methods
+
+#[doc(hidden)]
+pub mod analysis;
+
+// check
+
+// api
+
+pub use error::{Error, Result};

@@ -1,0 +1,94 @@
+//! The one interface between front ends and the generator.
+
+use crate::error::Result;
+use crate::expr::{Expr, Type};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A chain given by its rules. A state is one `i32` per variable.
+#[derive(Clone)]
+pub struct Model {
+    pub vocabulary: Vocabulary,
+    pub start: Start,
+    pub events: Vec<Event>,
+}
+
+/// The names that queries may use. It goes into the store with the matrix.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Vocabulary {
+    /// Variable `i` is `Expr::Field(i)`. Fields after these have no name.
+    pub variables: Vec<Variable>,
+    /// Constants and formulas.
+    pub definitions: Vec<Definition>,
+    pub labels: Vec<Label>,
+    pub rewards: Vec<Reward>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    /// `Bool` or `Int` in a model.
+    pub kind: Type,
+    /// The declared range, both ends included.
+    pub range: (i64, i64),
+    /// Variables of one module share a number: a hint for ordering and for local proofs.
+    pub module: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    pub kind: Type,
+    pub value: Expr,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Label {
+    pub name: String,
+    pub holds: Expr,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reward {
+    /// Empty if the structure has no name.
+    pub name: String,
+    /// Earned per unit of time in a state.
+    pub state: Option<Expr>,
+    /// Earned per unit of time by leaving a state: Σ rate × reward over its transitions.
+    pub transition: Option<Expr>,
+}
+
+/// Where a model starts.
+#[derive(Clone, Debug)]
+pub enum Start {
+    /// States with their probabilities: most often one state.
+    Distribution(Vec<(Vec<i32>, f64)>),
+    /// Every valuation within the variables' ranges that satisfies this.
+    Satisfying(Expr),
+}
+
+/// Fires when every factor has a move: each combination of moves is a transition,
+/// at the product of their rates. No two factors write the same variable.
+#[derive(Clone)]
+pub struct Event {
+    pub name: String,
+    /// Conditions that must all hold, each over few variables. They repeat part of what the
+    /// factors test, so that the generator can rule states out without reading every variable.
+    pub guards: Vec<Expr>,
+    pub factors: Vec<Arc<dyn Factor>>,
+}
+
+/// One participant's share of an event, such as one command of a module.
+pub trait Factor: Send + Sync {
+    /// The variables that `moves` looks at, ascending.
+    fn reads(&self) -> &[usize];
+    /// The variables that a move assigns, ascending. One that a move may keep is also read.
+    fn writes(&self) -> &[usize];
+    /// Calls `emit` with the rate, positive and finite, and the new values of `writes`, for each
+    /// move. Only the entries of `state` that `reads` names need be meaningful.
+    ///
+    /// An `Err` is the model's fault, such as a negative rate. It counts only in a reachable
+    /// state where every other factor has a move or a fault; the generator then calls this again
+    /// with that whole state, so the message should name the state by all of `state`.
+    fn moves(&self, state: &[i32], emit: &mut dyn FnMut(f64, &[i32])) -> Result<()>;
+}

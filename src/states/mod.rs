@@ -1,0 +1,64 @@
+//! What each state of a stored chain is: the way from its index to its variables.
+
+mod blob;
+
+pub use blob::Blob;
+
+use crate::error::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// The fields of every state, by index in the store's order.
+pub trait States: Send + Sync {
+    /// Writes `field` of the states from `first` on into `out`.
+    fn fill(&self, field: usize, first: u64, out: &mut [f64]) -> Result<()>;
+
+    /// The name that a matrix file gave this state, if it names them.
+    fn name(&self, _state: u64) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The state that a matrix file gave this name.
+    fn named(&self, _name: &str) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Writes the store's indices of the states that the user sees from position `first` on.
+    fn in_user_order(&self, first: u64, out: &mut [u64]) -> Result<()>;
+
+    /// All that `load` needs.
+    fn save(&self) -> Result<SavedStates>;
+}
+
+/// `States` as the store keeps them.
+pub struct SavedStates {
+    pub kind: StatesKind,
+    pub blobs: Vec<Blob>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum StatesKind {
+    Ranking,
+    Table,
+}
+
+/// Rebuilds the description of `count` states with at least `fields` fields from untrusted bytes.
+pub fn load(saved: SavedStates, count: u64, fields: usize) -> Result<std::sync::Arc<dyn States>> {
+    let _ = (count, fields, &saved.blobs);
+    match saved.kind {
+        StatesKind::Ranking => Err(Error::Input("rankings cannot be read yet".into())),
+
+        StatesKind::Table => Err(Error::Input("tables cannot be read yet".into())),
+    }
+}
+
+/// A number for each state, made on demand so that it takes no vector.
+pub trait StateFunction: Sync {
+    /// Writes the values of the states from `first` on into `out`.
+    fn fill(&self, first: u64, out: &mut [f64]) -> Result<()>;
+}
+
+impl<F: Fn(u64, &mut [f64]) -> Result<()> + Sync> StateFunction for F {
+    fn fill(&self, first: u64, out: &mut [f64]) -> Result<()> {
+        self(first, out)
+    }
+}
