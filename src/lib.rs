@@ -29,7 +29,8 @@ pub mod store;
 
 // diagram
 
-// generate
+#[doc(hidden)]
+pub mod generate;
 
 // rows
 
