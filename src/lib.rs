@@ -39,7 +39,8 @@ pub mod generate;
 #[doc(hidden)]
 pub mod engine;
 
-// graph
+#[doc(hidden)]
+pub mod graph;
 
 // elimination
 
