@@ -35,6 +35,16 @@ pub struct Variable {
     pub module: Option<usize>,
 }
 
+/// A state by its variables, as `(n=4, busy=true)`.
+pub fn show_valuation(variables: &[Variable], values: impl IntoIterator<Item = impl Into<f64>>) -> String {
+    let show = |(variable, value): (&Variable, f64)| match variable.kind {
+        Type::Bool => format!("{}={}", variable.name, value != 0.0),
+        Type::Int | Type::Real => format!("{}={value}", variable.name),
+    };
+    let parts: Vec<_> = variables.iter().zip(values.into_iter().map(Into::into)).map(show).collect();
+    format!("({})", parts.join(", "))
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Definition {
     pub name: String,

@@ -1,8 +1,10 @@
 //! What each state of a stored chain is: the way from its index to its variables.
 
 mod blob;
+mod function;
 
 pub use blob::Blob;
+pub use function::{Evaluated, show_state, valuation};
 
 use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};

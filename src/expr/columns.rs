@@ -1,0 +1,244 @@
+//! Evaluates an expression in many states at once, one short loop for each operator.
+//!
+//! Every branch is computed in every state. The few states in which some integer operation had no
+//! value are then evaluated again one by one, which tells whether that branch was really taken.
+
+use super::operator::{choose, fits_integer, zero_or_product};
+use super::{Binary, Expr, Fault, Unary};
+use crate::error::Result;
+
+/// States in a batch: enough to pay for choosing each loop, and few enough for the first cache.
+const WIDEST: usize = 512;
+/// An expression with many columns takes narrower batches, to stay within this many doubles.
+const WORKSPACE: usize = 1 << 15;
+
+/// An expression compiled to steps over columns: first one for each field, then temporaries.
+#[derive(Clone, Debug)]
+pub struct Program {
+    expression: Expr,
+    fields: Vec<usize>,
+    steps: Vec<Step>,
+    columns: usize,
+    result: Operand,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Operand {
+    Constant(f64),
+    Column(usize),
+}
+
+/// `target ← left action right`. `right` lies before `target` or after it, and `left` may be it.
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    action: Action,
+    target: usize,
+    left: Operand,
+    right: Operand,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    Copy,
+    Unary(Unary),
+    Binary(Binary),
+    ZeroOrProduct,
+    Or,
+    /// Where `left` holds, `target` becomes `right`.
+    Overwrite,
+}
+
+impl Program {
+    pub fn new(expression: &Expr) -> Self {
+        let fields = expression.fields();
+        let columns = fields.len();
+        let mut program =
+            Self { expression: expression.clone(), fields, steps: Vec::new(), columns, result: Operand::Constant(0.0) };
+        program.result = program.compile(expression, columns);
+        program
+    }
+
+    /// Adds steps that change only the columns from `target` on, and says where the value is.
+    fn compile(&mut self, expression: &Expr, target: usize) -> Operand {
+        let unused = Operand::Constant(0.0);
+        match expression {
+            Expr::Constant(value) => Operand::Constant(*value),
+            Expr::Field(field) => Operand::Column(self.column_of(*field)),
+            Expr::Unary(operator, operand) => {
+                let left = self.compile(operand, target);
+                self.push(Step { action: Action::Unary(*operator), target, left, right: unused })
+            }
+            Expr::Chain(first, rest) => {
+                let first = self.compile(first, target);
+                rest.iter()
+                    .fold(first, |left, (operator, right)| self.join(Action::Binary(*operator), left, right, target))
+            }
+            Expr::All(parts) => self.join_all(Action::Binary(Binary::Multiply), 1.0, parts, target),
+            Expr::Any(parts) => self.join_all(Action::Or, 0.0, parts, target),
+            Expr::Product(factors) => self.join_all(Action::ZeroOrProduct, 1.0, factors, target),
+            Expr::Cases(cases, otherwise) => {
+                let left = self.compile(otherwise, target);
+                if left != Operand::Column(target) {
+                    self.push(Step { action: Action::Copy, target, left, right: unused });
+                }
+                for (condition, value) in cases.iter().rev() {
+                    let (left, right) = (self.compile(condition, target + 1), self.compile(value, target + 2));
+                    self.push(Step { action: Action::Overwrite, target, left, right });
+                }
+                Operand::Column(target)
+            }
+        }
+    }
+
+    fn join_all(&mut self, action: Action, neutral: f64, parts: &[Expr], target: usize) -> Operand {
+        let Some((first, rest)) = parts.split_first() else { return Operand::Constant(neutral) };
+        let first = self.compile(first, target);
+        rest.iter().fold(first, |left, right| self.join(action, left, right, target))
+    }
+
+    fn join(&mut self, action: Action, left: Operand, right: &Expr, target: usize) -> Operand {
+        let right = self.compile(right, target + 1);
+        self.push(Step { action, target, left, right })
+    }
+
+    fn push(&mut self, step: Step) -> Operand {
+        self.columns = self.columns.max(step.target + 1);
+        self.steps.push(step);
+        Operand::Column(step.target)
+    }
+
+    fn column_of(&self, field: usize) -> usize {
+        self.fields.partition_point(|&other| other < field)
+    }
+
+    /// Fills `out`. `load(field, offset, column)` gives a field of the states from that offset in
+    /// `out` on. Stops at the first state that has no value, and returns its offset.
+    pub fn run(
+        &self,
+        load: &dyn Fn(usize, usize, &mut [f64]) -> Result<()>,
+        out: &mut [f64],
+    ) -> Result<Option<(usize, Fault)>> {
+        let result = match self.result {
+            Operand::Constant(value) => {
+                out.fill(value);
+                return Ok(None);
+            }
+            Operand::Column(field) if self.steps.is_empty() => return load(self.fields[field], 0, out).map(|()| None),
+            Operand::Column(column) => column,
+        };
+        let widest = (WORKSPACE / self.columns).clamp(16, WIDEST).min(out.len()).max(1);
+        let mut workspace = vec![0.0; self.columns * widest];
+        let mut doubtful = [false; WIDEST];
+        for (batch, out) in out.chunks_mut(widest).enumerate() {
+            let (offset, width) = (batch * widest, out.len());
+            for (&field, column) in self.fields.iter().zip(workspace.chunks_mut(width)) {
+                load(field, offset, column)?;
+            }
+            let mut any_doubtful = false;
+            for step in &self.steps {
+                any_doubtful |= step.run(&mut workspace, &mut doubtful[..width]);
+            }
+            out.copy_from_slice(&workspace[result * width..][..width]);
+            if !any_doubtful {
+                continue;
+            }
+            for lane in (0..width).filter(|&lane| std::mem::take(&mut doubtful[lane])) {
+                match self.expression.evaluate_with(&|field| workspace[self.column_of(field) * width + lane]) {
+                    Ok(value) => out[lane] = value,
+                    Err(fault) => return Ok(Some((offset + lane, fault))),
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Lanes<'a> {
+    Constant(f64),
+    Column(&'a [f64]),
+}
+
+/// Repeats `$body` for each variant, so that each loop is compiled for one operator.
+macro_rules! specialise {
+    ($operator:ident: $kind:ident { $($variant:ident)+ } => $body:expr) => {
+        match $operator {
+            $($kind::$variant => {
+                let $operator = $kind::$variant;
+                $body
+            })+
+        }
+    };
+}
+
+impl Step {
+    /// Marks the lanes in which an integer operation had no value, and says whether there are any.
+    fn run(&self, workspace: &mut [f64], doubtful: &mut [bool]) -> bool {
+        let width = doubtful.len();
+        let (before, rest) = workspace.split_at_mut(self.target * width);
+        let (target, after) = rest.split_at_mut(width);
+        let lanes = |operand| match operand {
+            Operand::Constant(value) => Lanes::Constant(value),
+            Operand::Column(column) if column < self.target => Lanes::Column(&before[column * width..][..width]),
+            Operand::Column(column) => Lanes::Column(&after[(column - self.target - 1) * width..][..width]),
+        };
+        let left = (self.left != Operand::Column(self.target)).then(|| lanes(self.left));
+        let right = lanes(self.right);
+        let mut checked = false;
+        match self.action {
+            Action::Copy => combine(target, left, right, |a, _| a),
+            Action::Or => combine(target, left, right, |a, b| choose(a > b, a, b)),
+            Action::ZeroOrProduct => combine(target, left, right, zero_or_product),
+            Action::Overwrite => overwrite(target, lanes(self.left), right),
+            Action::Unary(operator) => {
+                checked = operator.is_checked();
+                specialise!(operator: Unary { Not Negate Abs Sqrt Exp Floor Ceil Round Truncate }
+                    => combine(target, left, Lanes::Constant(0.0), |a, _| operator.unchecked(a)));
+            }
+            Action::Binary(operator) => {
+                checked = operator.is_checked();
+                specialise!(operator: Binary {
+                    Add Subtract Multiply Divide Power Log Min Max IntAdd IntSubtract IntMultiply IntPower Modulo
+                    Equal NotEqual Less LessOrEqual Greater GreaterOrEqual
+                } => combine(target, left, right, |a, b| operator.unchecked(a, b)));
+            }
+        }
+        if !checked || target.iter().fold(true, |all, &value| all & fits_integer(value)) {
+            return false;
+        }
+        doubtful.iter_mut().zip(target).for_each(|(mark, value)| *mark |= !fits_integer(*value));
+        true
+    }
+}
+
+/// With no `left`, the target is its own left operand.
+#[inline(always)]
+fn combine(target: &mut [f64], left: Option<Lanes<'_>>, right: Lanes<'_>, rule: impl Fn(f64, f64) -> f64) {
+    match (left, right) {
+        (Some(Lanes::Column(left)), Lanes::Constant(b)) => {
+            return target.iter_mut().zip(left).for_each(|(out, &a)| *out = rule(a, b));
+        }
+        (Some(Lanes::Column(left)), _) => target.copy_from_slice(left),
+        (Some(Lanes::Constant(a)), _) => target.fill(a),
+        (None, _) => {}
+    }
+    match right {
+        Lanes::Constant(b) => target.iter_mut().for_each(|a| *a = rule(*a, b)),
+        Lanes::Column(right) => target.iter_mut().zip(right).for_each(|(a, &b)| *a = rule(*a, b)),
+    }
+}
+
+fn overwrite(target: &mut [f64], condition: Lanes<'_>, value: Lanes<'_>) {
+    match (condition, value) {
+        (Lanes::Constant(0.0), _) => {}
+        (Lanes::Constant(_), value) => combine(target, None, value, |_, b| b),
+        (Lanes::Column(condition), Lanes::Constant(value)) => {
+            target.iter_mut().zip(condition).for_each(|(out, &holds)| *out = choose(holds != 0.0, value, *out));
+        }
+        (Lanes::Column(condition), Lanes::Column(values)) => {
+            for ((out, &holds), &value) in target.iter_mut().zip(condition).zip(values) {
+                *out = choose(holds != 0.0, value, *out);
+            }
+        }
+    }
+}
