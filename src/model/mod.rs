@@ -101,4 +101,23 @@ pub trait Factor: Send + Sync {
     /// state where every other factor has a move or a fault; the generator then calls this again
     /// with that whole state, so the message should name the state by all of `state`.
     fn moves(&self, state: &[i32], emit: &mut dyn FnMut(f64, &[i32])) -> Result<()>;
+
+    /// The same moves and faults as expressions, if they can be written so. The generator then
+    /// works on these, which is far quicker, and calls `moves` only to word a fault.
+    fn rules(&self) -> Option<Vec<Rule>> {
+        None
+    }
+}
+
+/// One move of a factor, made where `guard` holds and `rate` is positive.
+///
+/// The factor has a fault where `guard` has no value; where it holds and `rate` has no value, is
+/// negative or is not finite; and where the move is made and an update has no value or leaves its
+/// variable's range.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub guard: Expr,
+    pub rate: Expr,
+    /// Variables with their new values, which are integers. The others keep theirs.
+    pub updates: Vec<(usize, Expr)>,
 }
