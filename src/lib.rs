@@ -19,7 +19,8 @@ pub mod model;
 
 // prism
 
-// petri
+#[doc(hidden)]
+pub mod petri;
 
 #[doc(hidden)]
 pub mod states;
@@ -32,9 +33,11 @@ pub mod store;
 #[doc(hidden)]
 pub mod generate;
 
-// rows
+#[doc(hidden)]
+pub mod rows;
 
-// formats
+#[doc(hidden)]
+pub mod formats;
 
 #[doc(hidden)]
 pub mod engine;
