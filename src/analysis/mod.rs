@@ -2,11 +2,14 @@
 
 mod query;
 
-// long_run, absorption, per_state
+mod unbounded;
+pub use unbounded::{absorption, long_run, long_run_enclosure, long_run_per_state, until_exit, until_exit_per_state};
 
 mod passage;
 mod transient;
 pub use passage::{Passage, passage};
 pub use transient::{Reading, Until, transient, transient_per_state, until, until_per_state};
 
-pub use query::{Answer, Distribution, Goal, Measure, Method, Origin, Shortfall};
+pub use query::{
+    Absorption, Answer, Distribution, Enclosure, Fate, Goal, Measure, Method, Origin, Question, Shortfall,
+};

@@ -1,7 +1,7 @@
 //! What every analysis is asked, and what it answers.
 
 use crate::bounds::Bounds;
-use crate::engine::Vector;
+use crate::engine::{StateSet, Vector};
 use crate::states::StateFunction;
 
 /// How linear systems are solved. Every method gives proved bounds.
@@ -86,4 +86,45 @@ pub struct Answer {
     pub shortfall: Option<Shortfall>,
     /// The method that gave it, by its name on the command line.
     pub method: &'static str,
+}
+
+/// What can be asked about the time until the chain first leaves a set of states.
+#[derive(Clone, Copy)]
+pub enum Question<'a> {
+    /// The probability that it leaves, and that the first state outside is one of these.
+    /// To start in such a state counts.
+    Enters(&'a StateSet),
+    /// The expected integral of the measure until then. A path that never leaves accumulates for
+    /// ever, so this is infinite if it can end in a closed class where the measure is not zero.
+    Accumulates(Measure<'a>),
+}
+
+/// Bounds on a value for each state. The exact 0, 1 and infinity that the graph gives are in both.
+pub struct Enclosure {
+    pub lower: Vector,
+    pub upper: Vector,
+    pub shortfall: Option<Shortfall>,
+    /// The method that gave it, by its name on the command line.
+    pub method: &'static str,
+}
+
+/// A closed class that the chain can end in.
+#[derive(Clone, Copy, Debug)]
+pub struct Fate {
+    /// The class's lowest state.
+    pub leader: u64,
+    /// How many states it has.
+    pub states: u64,
+    pub probability: Bounds,
+}
+
+/// Where the chain ends, and what happens until it enters a closed class.
+pub struct Absorption {
+    /// The closed classes that can be reached, by ascending leader.
+    pub fates: Vec<Fate>,
+    /// The expected time until then.
+    pub time: Bounds,
+    /// Each measure's expected integral until then. The distribution is the expected time in each
+    /// state, and its total error meets the precision relative to `time`.
+    pub answer: Answer,
 }
