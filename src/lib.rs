@@ -17,7 +17,8 @@ pub mod expr;
 #[doc(hidden)]
 pub mod model;
 
-// prism
+#[doc(hidden)]
+pub mod prism;
 
 #[doc(hidden)]
 pub mod petri;

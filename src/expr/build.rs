@@ -81,8 +81,8 @@ impl Expr {
             match part {
                 Self::Constant(value) if (value != 0.0) == decisive => return decisive.into(),
                 Self::Constant(_) => {}
-                Self::All(inner) if !decisive => kept.extend(inner),
-                Self::Any(inner) if decisive => kept.extend(inner),
+                Self::All(inner) if !decisive => append(&mut kept, inner),
+                Self::Any(inner) if decisive => append(&mut kept, inner),
                 part => kept.push(part),
             }
         }
@@ -139,4 +139,9 @@ impl Expr {
             Self::Product(factors) => Self::product(factors.iter().map(copy)),
         }
     }
+}
+
+/// Moves no element when a long list grows at its end, which keeps that linear.
+fn append(list: &mut Vec<Expr>, more: Vec<Expr>) {
+    if list.is_empty() { *list = more } else { list.extend(more) }
 }

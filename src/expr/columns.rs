@@ -12,6 +12,9 @@ const WIDEST: usize = 512;
 /// An expression with many columns takes narrower batches, to stay within this many doubles.
 const WORKSPACE: usize = 1 << 15;
 
+/// `load(field, offset, column)` gives a field of consecutive states, from that offset on.
+pub type Load<'a> = &'a dyn Fn(usize, usize, &mut [f64]) -> Result<()>;
+
 /// An expression compiled to steps over columns: first one for each field, then temporaries.
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -111,13 +114,8 @@ impl Program {
         self.fields.partition_point(|&other| other < field)
     }
 
-    /// Fills `out`. `load(field, offset, column)` gives a field of the states from that offset in
-    /// `out` on. Stops at the first state that has no value, and returns its offset.
-    pub fn run(
-        &self,
-        load: &dyn Fn(usize, usize, &mut [f64]) -> Result<()>,
-        out: &mut [f64],
-    ) -> Result<Option<(usize, Fault)>> {
+    /// Fills `out`. Stops at the first state that has no value, and returns its offset.
+    pub fn run(&self, load: Load<'_>, out: &mut [f64]) -> Result<Option<(usize, Fault)>> {
         let result = match self.result {
             Operand::Constant(value) => {
                 out.fill(value);

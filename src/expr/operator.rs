@@ -95,6 +95,11 @@ impl Unary {
 }
 
 impl Binary {
+    pub fn is_comparison(self) -> bool {
+        use Binary::*;
+        matches!(self, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual)
+    }
+
     #[inline(always)]
     pub fn apply(self, left: f64, right: f64) -> Result<f64, Fault> {
         let value = self.unchecked(left, right);

@@ -1,0 +1,195 @@
+//! Checked commands, and the factor that fires them.
+
+use crate::error::{Error, Result};
+use crate::expr::{Binary, Expr, Fault};
+use crate::model::{Factor, Variable, show_valuation};
+use crate::prism::source::Span;
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub(super) struct Command {
+    pub guard: Arc<Expr>,
+    pub guard_span: Span,
+    pub updates: Vec<Update>,
+    /// The name of the module, if it is a copy: the spans then show the original.
+    pub copy: Option<Span>,
+}
+
+#[derive(Clone)]
+pub(super) struct Update {
+    pub rate: Expr,
+    pub rate_span: Span,
+    /// By ascending variable.
+    pub assignments: Vec<Assignment>,
+}
+
+#[derive(Clone)]
+pub(super) struct Assignment {
+    pub variable: usize,
+    pub value: Expr,
+    pub span: Span,
+}
+
+impl Update {
+    pub fn writes(&self) -> Vec<usize> {
+        self.assignments.iter().map(|assignment| assignment.variable).collect()
+    }
+}
+
+impl Command {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let values = self.updates.iter().flat_map(|update| &update.assignments).map(|assignment| &assignment.value);
+        std::iter::once(&*self.guard).chain(self.updates.iter().map(|update| &update.rate)).chain(values)
+    }
+
+    /// The sum of its rates where it is enabled, and zero elsewhere.
+    pub fn total_rate(&self) -> Expr {
+        Expr::product([Expr::clone(&self.guard), Expr::sum(self.updates.iter().map(|update| update.rate.clone()))])
+    }
+
+    /// The variables that the guard fixes, with their values.
+    fn fixed(&self) -> impl Iterator<Item = (usize, i64)> {
+        self.guard.conjuncts().iter().filter_map(|conjunct| match conjunct {
+            Expr::Chain(left, rest) => match (&**left, rest.as_slice()) {
+                (Expr::Field(variable), [(Binary::Equal, Expr::Constant(value))]) => Some((*variable, *value as i64)),
+                _ => None,
+            },
+            _ => None,
+        })
+    }
+}
+
+/// Commands of one module that race with each other.
+pub(super) struct Commands {
+    /// Models written by programs often have thousands of commands that each test one value of
+    /// one variable. Sorted by that value, those that can fire are found by bisection.
+    selector: Option<usize>,
+    commands: Vec<(Option<i64>, Command)>,
+    reads: Vec<usize>,
+    writes: Vec<usize>,
+    variables: Arc<[Variable]>,
+}
+
+impl Commands {
+    pub fn new(commands: Vec<Command>, variables: Arc<[Variable]>) -> Self {
+        let updates = || commands.iter().flat_map(|command| &command.updates);
+        let mut writers = BTreeMap::<usize, usize>::new();
+        updates().flat_map(Update::writes).for_each(|variable| *writers.entry(variable).or_default() += 1);
+        let mut reads = Expr::fields_of(commands.iter().flat_map(Command::expressions));
+        let update_count = updates().count();
+        reads.extend(writers.iter().filter(|(_, count)| **count < update_count).map(|(variable, _)| variable));
+        reads.sort_unstable();
+        reads.dedup();
+
+        let mut values = BTreeMap::<usize, std::collections::BTreeSet<i64>>::new();
+        for (variable, value) in commands.iter().flat_map(Command::fixed) {
+            values.entry(variable).or_default().insert(value);
+        }
+        let selector = values.iter().filter(|(_, values)| values.len() > 1).max_by_key(|(_, values)| values.len());
+        let selector = selector.map(|(variable, _)| *variable);
+        let key = |command: &Command| command.fixed().find(|fixed| Some(fixed.0) == selector).map(|fixed| fixed.1);
+        let mut commands: Vec<_> = commands.into_iter().map(|command| (key(&command), command)).collect();
+        commands.sort_by_key(|(key, _)| *key);
+        Self { selector, commands, reads, writes: writers.into_keys().collect(), variables }
+    }
+
+    /// The conjuncts that the guards of all the commands have.
+    pub fn shared_conjuncts(&self) -> Vec<Expr> {
+        /// Comparing each with each is quadratic, and leaving some out costs only speed.
+        const COMPARED: usize = 32;
+        let mut guards = self.commands.iter().map(|(_, command)| command.guard.conjuncts());
+        let mut shared = guards.next().unwrap_or_default().to_vec();
+        for guard in guards {
+            shared.truncate(COMPARED);
+            shared.retain(|conjunct| guard.contains(conjunct));
+        }
+        shared
+    }
+
+    fn fire(&self, command: &Command, state: &[i32], emit: &mut dyn FnMut(f64, &[i32])) -> Result<()> {
+        let evaluate = |expression: &Expr, span| {
+            expression.evaluate(state).map_err(|fault| self.no_value(command, span, fault, state))
+        };
+        if evaluate(&command.guard, &command.guard_span)? == 0.0 {
+            return Ok(());
+        }
+        let mut values = SmallVec::<[i32; 64]>::new();
+        for update in &command.updates {
+            let rate = evaluate(&update.rate, &update.rate_span)?;
+            if rate == 0.0 {
+                continue;
+            }
+            if !(rate > 0.0 && rate.is_finite()) {
+                return Err(self.bad_rate(command, &update.rate_span, rate, state));
+            }
+            values.clear();
+            let mut assignments = update.assignments.iter().peekable();
+            for &variable in &self.writes {
+                let Some(assignment) = assignments.next_if(|assignment| assignment.variable == variable) else {
+                    values.push(state[variable]);
+                    continue;
+                };
+                let value = evaluate(&assignment.value, &assignment.span)? as i32;
+                let (low, high) = self.variables[variable].range;
+                if !(low..=high).contains(&value.into()) {
+                    return Err(self.out_of_range(command, assignment, value, state));
+                }
+                values.push(value);
+            }
+            emit(rate, &values);
+        }
+        Ok(())
+    }
+
+    fn place(&self, command: &Command, state: &[i32]) -> String {
+        let copy = command.copy.as_ref().map_or(String::new(), |name| format!(", as renamed in {}", name.quoted()));
+        format!("in state {}{copy}", show_valuation(&self.variables, state.iter().copied()))
+    }
+
+    #[cold]
+    fn no_value(&self, command: &Command, span: &Span, fault: Fault, state: &[i32]) -> Error {
+        span.error(format!("{} has no value {}: {fault}", span.quoted(), self.place(command, state)))
+    }
+
+    #[cold]
+    fn bad_rate(&self, command: &Command, span: &Span, rate: f64, state: &[i32]) -> Error {
+        let rule = if rate < 0.0 { "rates cannot be negative" } else { "rates must be finite numbers" };
+        let place = self.place(command, state);
+        span.error(format!("rate {} is {rate} {place}; {rule}, so tighten the guard or mend the rate", span.quoted()))
+    }
+
+    #[cold]
+    fn out_of_range(&self, command: &Command, assignment: &Assignment, value: i32, state: &[i32]) -> Error {
+        let Variable { name, range: (low, high), .. } = &self.variables[assignment.variable];
+        assignment.span.error(format!(
+            "`{name}` would become {value}, outside its range [{low}..{high}], {}; tighten the guard or widen the range",
+            self.place(command, state)
+        ))
+    }
+}
+
+impl Factor for Commands {
+    fn reads(&self) -> &[usize] {
+        &self.reads
+    }
+
+    fn writes(&self) -> &[usize] {
+        &self.writes
+    }
+
+    fn moves(&self, state: &[i32], emit: &mut dyn FnMut(f64, &[i32])) -> Result<()> {
+        for (_, command) in self.commands.iter().take_while(|(key, _)| key.is_none()) {
+            self.fire(command, state, emit)?;
+        }
+        if let Some(selector) = self.selector {
+            let wanted = Some(state[selector].into());
+            let first = self.commands.partition_point(|(key, _)| *key < wanted);
+            for (_, command) in self.commands[first..].iter().take_while(|(key, _)| *key == wanted) {
+                self.fire(command, state, emit)?;
+            }
+        }
+        Ok(())
+    }
+}

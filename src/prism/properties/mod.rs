@@ -1,0 +1,84 @@
+//! Properties, as written and as checked against a chain's vocabulary.
+
+mod formula;
+mod lower;
+
+pub use formula::{Operator, Path, Properties, Property, Reduction, RewardQuery, Window};
+pub(super) use lower::{Logic, ltl};
+
+use super::Constants;
+use super::parser::Parser;
+use super::scope::{Key, Meaning, Scope};
+use super::source::Span;
+use super::syntax::{Form, Node, PropertiesFile};
+use crate::error::Result;
+use crate::model::Vocabulary;
+
+/// Finds the state that a matrix file gave a name, which is then also a label.
+pub type StateNames<'a> = &'a dyn Fn(&str) -> Result<Option<u64>>;
+
+/// Parsed properties: those of a file, or the ones that were selected instead.
+#[derive(Default)]
+pub struct PropertyList {
+    file: PropertiesFile,
+    selected: Vec<(Option<Span>, Node)>,
+    text_length: usize,
+}
+
+impl PropertyList {
+    /// Parses a properties file, which errors call `name`.
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        let file = Parser::new(&Span::whole(name, text))?.properties_file()?;
+        Ok(Self { file, selected: Vec::new(), text_length: text.len() })
+    }
+
+    /// Asks for one of the file's properties by its name, or else for a formula, which may use the
+    /// file's constants and labels. Once any is selected, only the selected ones are checked.
+    pub fn select(&mut self, formula_or_name: &str) -> Result<()> {
+        let whole = Span::whole("property", formula_or_name);
+        let names = || self.file.properties.iter().filter_map(|(name, _)| name.as_ref());
+        let property = if names().any(|name| name.text() == formula_or_name) {
+            (None, Node { span: whole.clone(), form: Form::Label(whole) })
+        } else {
+            Parser::new(&whole)?.lone_property()?
+        };
+        self.selected.push(property);
+        self.text_length += formula_or_name.len();
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.file.properties.is_empty() && self.selected.is_empty()
+    }
+
+    /// What is left of `constants` for the model, once this has taken the ones that it declares.
+    pub fn model_constants(&self, constants: &Constants) -> Constants {
+        let is_mine = |name| self.file.constants.iter().any(|constant| constant.name.text() == name);
+        constants.iter().filter(|(name, _)| !is_mine(*name)).collect()
+    }
+
+    /// Resolves names and checks types. It needs no chain, so it can refuse a mistake before the
+    /// chain is built. A constant needs a value only if a property that is checked uses it.
+    pub fn compile(&self, vocabulary: &Vocabulary, constants: &Constants, names: StateNames<'_>) -> Result<Properties> {
+        let file = &self.file;
+        let mut scope = Scope::new(constants, self.text_length);
+        scope.import(vocabulary);
+        scope.declare_all(&file.constants, &file.formulas, &file.labels)?;
+        for (name, node) in &file.properties {
+            if let Some(name) = name {
+                scope.declare(Key::Quoted(name.text()), name, Meaning::Formula(node))?;
+            }
+        }
+        scope.logic = Some(Logic::new(vocabulary, names));
+        let mut list = Vec::new();
+        for (name, node) in if self.selected.is_empty() { &file.properties } else { &self.selected } {
+            let typed = scope.whole(node)?;
+            let name = match (name, &node.form) {
+                (Some(name), _) | (None, Form::Label(name)) => name.text().into(),
+                (None, _) => node.span.one_line(),
+            };
+            list.push(Property { name, kind: typed.kind, value: typed.value, span: node.span.clone() });
+        }
+        scope.logic.take().map_or_else(Properties::default, Logic::finish).with_list(list)
+    }
+}
