@@ -1,8 +1,8 @@
 //! Checked commands, and the factor that fires them.
 
 use crate::error::{Error, Result};
-use crate::expr::{Binary, Expr, Fault};
-use crate::model::{Factor, Variable, show_valuation};
+use crate::expr::{Expr, Fault};
+use crate::model::{Factor, Rule, Variable, show_valuation};
 use crate::prism::source::Span;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 #[derive(Clone)]
 pub(super) struct Command {
-    pub guard: Arc<Expr>,
+    pub guard: Expr,
     pub guard_span: Span,
     pub updates: Vec<Update>,
     /// The name of the module, if it is a copy: the spans then show the original.
@@ -33,40 +33,26 @@ pub(super) struct Assignment {
 }
 
 impl Update {
-    pub fn writes(&self) -> Vec<usize> {
+    fn writes(&self) -> Vec<usize> {
         self.assignments.iter().map(|assignment| assignment.variable).collect()
     }
 }
 
 impl Command {
-    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+    fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let values = self.updates.iter().flat_map(|update| &update.assignments).map(|assignment| &assignment.value);
-        std::iter::once(&*self.guard).chain(self.updates.iter().map(|update| &update.rate)).chain(values)
+        std::iter::once(&self.guard).chain(self.updates.iter().map(|update| &update.rate)).chain(values)
     }
 
     /// The sum of its rates where it is enabled, and zero elsewhere.
     pub fn total_rate(&self) -> Expr {
-        Expr::product([Expr::clone(&self.guard), Expr::sum(self.updates.iter().map(|update| update.rate.clone()))])
-    }
-
-    /// The variables that the guard fixes, with their values.
-    fn fixed(&self) -> impl Iterator<Item = (usize, i64)> {
-        self.guard.conjuncts().iter().filter_map(|conjunct| match conjunct {
-            Expr::Chain(left, rest) => match (&**left, rest.as_slice()) {
-                (Expr::Field(variable), [(Binary::Equal, Expr::Constant(value))]) => Some((*variable, *value as i64)),
-                _ => None,
-            },
-            _ => None,
-        })
+        Expr::product([self.guard.clone(), Expr::sum(self.updates.iter().map(|update| update.rate.clone()))])
     }
 }
 
 /// Commands of one module that race with each other.
 pub(super) struct Commands {
-    /// Models written by programs often have thousands of commands that each test one value of
-    /// one variable. Sorted by that value, those that can fire are found by bisection.
-    selector: Option<usize>,
-    commands: Vec<(Option<i64>, Command)>,
+    commands: Vec<Command>,
     reads: Vec<usize>,
     writes: Vec<usize>,
     variables: Arc<[Variable]>,
@@ -82,30 +68,7 @@ impl Commands {
         reads.extend(writers.iter().filter(|(_, count)| **count < update_count).map(|(variable, _)| variable));
         reads.sort_unstable();
         reads.dedup();
-
-        let mut values = BTreeMap::<usize, std::collections::BTreeSet<i64>>::new();
-        for (variable, value) in commands.iter().flat_map(Command::fixed) {
-            values.entry(variable).or_default().insert(value);
-        }
-        let selector = values.iter().filter(|(_, values)| values.len() > 1).max_by_key(|(_, values)| values.len());
-        let selector = selector.map(|(variable, _)| *variable);
-        let key = |command: &Command| command.fixed().find(|fixed| Some(fixed.0) == selector).map(|fixed| fixed.1);
-        let mut commands: Vec<_> = commands.into_iter().map(|command| (key(&command), command)).collect();
-        commands.sort_by_key(|(key, _)| *key);
-        Self { selector, commands, reads, writes: writers.into_keys().collect(), variables }
-    }
-
-    /// The conjuncts that the guards of all the commands have.
-    pub fn shared_conjuncts(&self) -> Vec<Expr> {
-        /// Comparing each with each is quadratic, and leaving some out costs only speed.
-        const COMPARED: usize = 32;
-        let mut guards = self.commands.iter().map(|(_, command)| command.guard.conjuncts());
-        let mut shared = guards.next().unwrap_or_default().to_vec();
-        for guard in guards {
-            shared.truncate(COMPARED);
-            shared.retain(|conjunct| guard.contains(conjunct));
-        }
-        shared
+        Self { commands, reads, writes: writers.into_keys().collect(), variables }
     }
 
     fn fire(&self, command: &Command, state: &[i32], emit: &mut dyn FnMut(f64, &[i32])) -> Result<()> {
@@ -180,16 +143,20 @@ impl Factor for Commands {
     }
 
     fn moves(&self, state: &[i32], emit: &mut dyn FnMut(f64, &[i32])) -> Result<()> {
-        for (_, command) in self.commands.iter().take_while(|(key, _)| key.is_none()) {
-            self.fire(command, state, emit)?;
-        }
-        if let Some(selector) = self.selector {
-            let wanted = Some(state[selector].into());
-            let first = self.commands.partition_point(|(key, _)| *key < wanted);
-            for (_, command) in self.commands[first..].iter().take_while(|(key, _)| *key == wanted) {
-                self.fire(command, state, emit)?;
-            }
-        }
-        Ok(())
+        self.commands.iter().try_for_each(|command| self.fire(command, state, emit))
+    }
+
+    fn rules(&self) -> Option<Vec<Rule>> {
+        let rule = |command: &Command, update: &Update| Rule {
+            guard: command.guard.clone(),
+            rate: update.rate.clone(),
+            updates: update.assignments.iter().map(|change| (change.variable, change.value.clone())).collect(),
+        };
+        Some(
+            self.commands
+                .iter()
+                .flat_map(|command| command.updates.iter().map(|update| rule(command, update)))
+                .collect(),
+        )
     }
 }

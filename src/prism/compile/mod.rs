@@ -60,7 +60,7 @@ pub fn compile(name: &str, text: &str, constants: &Constants) -> Result<Model> {
     };
     let joints = composition::compose(&mut scope, file.system.as_ref(), &modules, &commands)?;
     vocabulary.rewards = rewards::compile(&mut scope, &file.rewards, &joints, &commands)?;
-    let events = events::build(&mut scope, &joints, &commands, vocabulary.variables.as_slice().into())?;
+    let events = events::build(&joints, &commands, vocabulary.variables.as_slice().into());
     Ok(Model { vocabulary, start, events })
 }
 

@@ -10,7 +10,6 @@ use crate::prism::syntax::{self, Body, Content, Module};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 
 /// A module, or a copy of one.
 pub(super) struct Instance<'a> {
@@ -84,7 +83,9 @@ pub(super) fn commands<'a>(
         let mut actions = Actions::new();
         for command in &module.body.commands {
             let action = command.action.as_ref().map_or("", |action| scope.renamed(action).text());
-            let guard = Arc::new(scope.check(&command.guard, Type::Bool, "a guard")?);
+            let guard = scope.check(&command.guard, Type::Bool, "a guard")?;
+            // Each update's rule repeats the guard.
+            scope.spend((command.updates.len() - 1).saturating_mul(guard.size_and_depth().0), &command.span)?;
             let mut updates = Vec::new();
             for update in &command.updates {
                 updates.push(check_update(scope, command, update, (index, module.name), variables)?);

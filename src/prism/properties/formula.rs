@@ -98,6 +98,7 @@ pub enum Reduction {
     State,
     ArgMin,
     ArgMax,
+    /// This and the next only have an effect: no expression uses them.
     Print,
     PrintAll,
 }

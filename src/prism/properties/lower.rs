@@ -11,19 +11,24 @@ use crate::prism::syntax::{Filter, Form, Node, Query, RewardSyntax, Subject, Tem
 use crate::prism::typing::Typed;
 use rustc_hash::FxHashMap;
 
+/// The checker recurses over operators.
+const MAX_NESTED_OPERATORS: usize = 64;
+
 pub(in crate::prism) struct Logic<'a> {
     vocabulary: &'a Vocabulary,
     names: StateNames<'a>,
     properties: Properties,
     /// By their debug form, because doubles cannot be hashed.
     known: FxHashMap<String, usize>,
+    depths: Vec<usize>,
     /// How many path formulas are being checked.
     open_paths: usize,
 }
 
 impl<'a> Logic<'a> {
     pub fn new(vocabulary: &'a Vocabulary, names: StateNames<'a>) -> Self {
-        Self { vocabulary, names, properties: Properties::default(), known: FxHashMap::default(), open_paths: 0 }
+        let (properties, known, depths) = Default::default();
+        Self { vocabulary, names, properties, known, depths, open_paths: 0 }
     }
 
     pub fn finish(self) -> Properties {
@@ -42,11 +47,25 @@ impl<'a> Scope<'a> {
         self.logic.as_mut().ok_or_else(|| span.error("this can be used only in a property"))
     }
 
-    fn add(&mut self, operator: Operator, span: &Span) -> Result<Expr> {
-        let Logic { properties, known, .. } = self.logic(span)?;
+    fn add(&mut self, mut operator: Operator, span: &Span) -> Result<Expr> {
+        // `a U>0 b` is `a U b` from a state in `a`, and fails from any other.
+        if let Operator::Probability(path) | Operator::Possible(path) = &mut operator
+            && let Path::Until { stay, window: Window { start: 0.0, late: late @ true, .. }, negated, .. } = path
+        {
+            *late = false;
+            let (stay, otherwise) = (stay.clone(), Expr::from(*negated));
+            return Ok(Expr::choose(stay, self.add(operator, span)?, otherwise));
+        }
+        let Logic { properties, known, depths, .. } = self.logic(span)?;
+        let operands = operator.operands().into_iter().flat_map(Properties::operators_in);
+        let depth = operands.map(|operand| depths[operand] + 1).max().unwrap_or(1);
+        if depth > MAX_NESTED_OPERATORS {
+            return Err(span.error(format!("more than {MAX_NESTED_OPERATORS} operators are nested here")));
+        }
         let index = *known.entry(format!("{operator:?}")).or_insert_with(|| {
             properties.operators.push((operator, span.clone()));
-            properties.operators.len() - 1
+            depths.push(depth);
+            depths.len() - 1
         });
         Ok(Expr::Field(Properties::field(index)))
     }
@@ -242,8 +261,9 @@ impl<'a> Scope<'a> {
         let typed = self.whole(value)?;
         let kind = typed.kind;
         let (wanted, result) = match reduction {
-            Min | Max | Sum | Range => (Type::Real, kind),
-            Average => (Type::Real, Type::Real),
+            Min | Max | Range => (Type::Real, kind),
+            // A sum or a count over states can pass 32 bits.
+            Sum | Average => (Type::Real, Type::Real),
             ArgMin | ArgMax => (Type::Real, Type::Bool),
             Count => (Type::Bool, Type::Real),
             ForAll | Exists => (Type::Bool, Type::Bool),
@@ -252,12 +272,9 @@ impl<'a> Scope<'a> {
         let value = typed.require(wanted, &value.span, "the operand of this filter")?;
         let states =
             states.as_ref().map_or(Ok(true.into()), |states| self.check(states, Type::Bool, "a filter's states"))?;
-        // Counts and sums over states can pass 32 bits.
-        let result = if *reduction == Sum { Type::Real } else { result };
-        Ok(Typed {
-            value: self.add(Operator::Filter { reduction: *reduction, value, kind, states }, span)?,
-            kind: result,
-        })
+        let printed = matches!(reduction, Print | PrintAll).then(|| value.clone());
+        let filtered = self.add(Operator::Filter { reduction: *reduction, value, kind, states }, span)?;
+        Ok(Typed { value: printed.unwrap_or(filtered), kind: result })
     }
 }
 
