@@ -29,7 +29,8 @@ pub mod states;
 #[doc(hidden)]
 pub mod store;
 
-// diagram
+#[doc(hidden)]
+pub mod diagram;
 
 #[doc(hidden)]
 pub mod generate;

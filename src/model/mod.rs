@@ -1,6 +1,6 @@
 //! The one interface between front ends and the generator.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::expr::{Expr, Type};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -22,6 +22,13 @@ pub struct Vocabulary {
     pub definitions: Vec<Definition>,
     pub labels: Vec<Label>,
     pub rewards: Vec<Reward>,
+}
+
+impl Vocabulary {
+    /// Such as `(n=4, busy=true)`.
+    pub fn show_state(&self, state: &[i32]) -> String {
+        show_valuation(&self.variables, state.iter().copied())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,6 +93,27 @@ pub struct Event {
     /// factors test, so that the generator can rule states out without reading every variable.
     pub guards: Vec<Expr>,
     pub factors: Vec<Arc<dyn Factor>>,
+}
+
+impl Event {
+    /// False if a guard rules the state out.
+    pub fn may_fire(&self, state: &[i32]) -> bool {
+        self.guards.iter().all(|guard| guard.may_hold(state))
+    }
+
+    /// The fault of the model that this event shows in a state, if it shows one.
+    pub fn fault(&self, state: &[i32]) -> Option<Error> {
+        let mut fault = None;
+        for factor in self.factors.iter().take_while(|_| self.may_fire(state)) {
+            let mut moves = false;
+            match factor.moves(state, &mut |_, _| moves = true) {
+                Err(error) => fault = fault.or(Some(error)),
+                Ok(()) if moves => {}
+                Ok(()) => return None,
+            }
+        }
+        fault
+    }
 }
 
 /// One participant's share of an event, such as one command of a module.

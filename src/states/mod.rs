@@ -2,9 +2,12 @@
 
 mod blob;
 mod function;
+mod ranking;
+mod user_order;
 
 pub use blob::Blob;
 pub use function::{Evaluated, show_state, valuation};
+pub use ranking::Ranking;
 
 use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -47,7 +50,7 @@ pub enum StatesKind {
 pub fn load(saved: SavedStates, count: u64, fields: usize) -> Result<std::sync::Arc<dyn States>> {
     let _ = (count, fields, &saved.blobs);
     match saved.kind {
-        StatesKind::Ranking => Err(Error::Input("rankings cannot be read yet".into())),
+        StatesKind::Ranking => Ok(std::sync::Arc::new(Ranking::load(&saved.blobs, count, fields)?)),
 
         StatesKind::Table => Err(Error::Input("tables cannot be read yet".into())),
     }

@@ -1,0 +1,88 @@
+//! Chooses the order of the variables by trial.
+//!
+//! The declared order goes first, since it gives regular matrices. Nobody can foresee a diagram's
+//! size, so if that takes long, it and any promising rivals get more and more work in turn. Work
+//! is counted, not timed, so the result does not depend on the machine's speed.
+
+use super::actions::System;
+use super::order::{Ties, widest_first};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// About a tenth of a second's work.
+const FIRST_ALLOWANCE: u64 = 1 << 23;
+const MOST_ORDERS: usize = 4;
+
+pub(super) struct Contest {
+    system: Arc<System>,
+    entered: Vec<Vec<usize>>,
+    /// Indices into `entered`, each with the work that it is allowed. The first has the turn.
+    turns: VecDeque<(usize, u64)>,
+    has_sought_compact_order: bool,
+    interrupted: bool,
+}
+
+impl Contest {
+    pub fn new(system: &Arc<System>) -> Self {
+        let variables = &system.model.vocabulary.variables;
+        let mut contest = Self {
+            system: system.clone(),
+            entered: Vec::new(),
+            turns: VecDeque::new(),
+            has_sought_compact_order: false,
+            interrupted: false,
+        };
+        // The places of a net come in the order in which they were drawn.
+        if variables.iter().all(|variable| variable.module.is_none()) {
+            contest.enter_compact_order();
+        }
+        contest.enter((0..variables.len()).collect());
+        contest
+    }
+
+    pub fn current(&self) -> &[usize] {
+        &self.entered[self.turns[0].0]
+    }
+
+    fn enter(&mut self, order: Vec<usize>) {
+        if self.entered.len() < MOST_ORDERS && !self.entered.contains(&order) {
+            self.turns.push_back((self.entered.len(), FIRST_ALLOWANCE));
+            self.entered.push(order);
+        }
+    }
+
+    fn enter_compact_order(&mut self) {
+        if std::mem::replace(&mut self.has_sought_compact_order, true) {
+            return;
+        }
+        let ties = Ties::new(&self.system);
+        let order = ties.compact_order();
+        if 10 * ties.span(&order) < 7 * ties.span(&(0..order.len()).collect::<Vec<_>>()) {
+            self.enter(order);
+        }
+    }
+
+    /// `widths` tells how many values each level of the current order has been seen to take.
+    fn enter_rivals(&mut self, widths: &[usize]) {
+        self.enter(widest_first(self.current(), widths));
+        self.enter_compact_order();
+    }
+
+    /// Whether the current order, having done this much work, should make way for another.
+    pub fn interrupts(&mut self, work: u64, widths: impl FnOnce() -> Vec<usize>) -> bool {
+        if work > self.turns[0].1 {
+            self.turns[0].1 *= 4;
+            self.enter_rivals(&widths());
+            self.interrupted = self.turns.len() > 1;
+        }
+        self.interrupted
+    }
+
+    /// Passes the turn on from an order that was interrupted or ran out of memory, if any is left.
+    pub fn advance(&mut self, widths: &[usize]) -> bool {
+        self.enter_rivals(widths);
+        let turn = self.turns.pop_front();
+        self.turns.extend(turn.filter(|_| std::mem::take(&mut self.interrupted)));
+        !self.turns.is_empty()
+    }
+}

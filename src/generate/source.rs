@@ -1,0 +1,120 @@
+//! Reads any range of columns out of the matrix's patterns.
+
+use crate::context::Reservation;
+use crate::error::Result;
+use crate::store::{ColumnReader, ColumnSource, Columns, Run};
+use std::ops::Range;
+
+/// A long pattern is searched in stretches of this many entries.
+pub const STRETCH: usize = 32;
+
+/// A diagonal run of transitions, or a smaller pattern, at some place in a pattern.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub row: u64,
+    pub column: u64,
+    /// In columns.
+    pub length: u64,
+    /// A run's rate, or minus a pattern's number.
+    pub content: f64,
+}
+
+impl Entry {
+    pub fn pattern(&self) -> Option<usize> {
+        (self.content < 0.0).then_some(-self.content as usize)
+    }
+
+    pub fn end(&self) -> u64 {
+        self.column + self.length
+    }
+}
+
+/// A block of the matrix that may occur in many places.
+#[derive(Clone, Copy, Default)]
+pub struct Pattern {
+    /// Where its entries lie, ordered by column.
+    pub start: usize,
+    pub count: u32,
+    /// Whether all of them are runs.
+    pub is_flat: bool,
+    /// Where its reaches lie: one for each whole stretch.
+    pub reaches: usize,
+}
+
+/// The matrix as a hierarchy of shared blocks.
+pub struct Source {
+    /// Number 0 is empty.
+    pub(super) patterns: Vec<Pattern>,
+    pub(super) entries: Vec<Entry>,
+    /// The last column that a pattern's entries touch, up to the end of a stretch.
+    pub(super) reaches: Vec<u64>,
+    pub(super) transitions: usize,
+    /// A diagonal pattern of the rates at which states are left.
+    pub(super) exits: usize,
+    pub(super) memory: Reservation,
+}
+
+/// A pattern with the row and column of its corner.
+type Placed = (usize, u64, u64);
+
+impl Source {
+    pub(super) fn entries(&self, pattern: usize) -> &[Entry] {
+        let Pattern { start, count, .. } = self.patterns[pattern];
+        &self.entries[start..][..count as usize]
+    }
+
+    /// Adds each run of `root` that lies in `columns`, cut to fit.
+    fn collect<T>(
+        &self,
+        root: usize,
+        columns: &Range<u64>,
+        stack: &mut Vec<Placed>,
+        out: &mut Vec<T>,
+        make: impl Fn(Run) -> T,
+    ) {
+        stack.push((root, 0, 0));
+        while let Some((pattern, row, column)) = stack.pop() {
+            let (low, high) = (columns.start.saturating_sub(column), columns.end - column);
+            let entries = self.entries(pattern);
+            let reaches = &self.reaches[self.patterns[pattern].reaches..][..entries.len() / STRETCH];
+            let entries = &entries[STRETCH * reaches.partition_point(|&reach| reach <= low)..];
+            for entry in entries.iter().take_while(|entry| entry.column < high).filter(|entry| entry.end() > low) {
+                let (row, column) = (row + entry.row, column + entry.column);
+                let (first, end) = (entry.column.max(low), entry.end().min(high));
+                match entry.pattern() {
+                    None => {
+                        let (cut, length) = (first - entry.column, (end - first) as u32);
+                        out.push(make(Run { row: row + cut, column: column + cut, length, rate: entry.content }));
+                    }
+                    Some(inner) if end - first == entry.length && self.patterns[inner].is_flat => {
+                        out.extend(self.entries(inner).iter().map(|run| {
+                            let length = run.length as u32;
+                            make(Run { row: row + run.row, column: column + run.column, length, rate: run.content })
+                        }));
+                    }
+                    Some(inner) => stack.push((inner, row, column)),
+                }
+            }
+        }
+    }
+}
+
+struct Reader<'a> {
+    source: &'a Source,
+    stack: Vec<Placed>,
+}
+
+impl ColumnSource for Source {
+    fn reader(&self) -> Result<Box<dyn ColumnReader + '_>> {
+        Ok(Box::new(Reader { source: self, stack: Vec::new() }))
+    }
+}
+
+impl ColumnReader for Reader<'_> {
+    fn read(&mut self, columns: Range<u64>, out: &mut Columns) -> Result<()> {
+        let Self { source, stack } = self;
+        source.collect(source.transitions, &columns, stack, &mut out.runs, |run| run);
+        source.collect(source.exits, &columns, stack, &mut out.exits, |run| (run.column, run.length, run.rate));
+        Ok(())
+    }
+}

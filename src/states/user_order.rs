@@ -1,0 +1,155 @@
+//! Lists a ranking's states by their variables as declared, whatever the order of its levels.
+//!
+//! The diagram in the declared order may be huge, so it is never built. Counting paths shows which
+//! values of the first variables a position has; the few states that share those are then sorted.
+
+use super::Ranking;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::PoisonError;
+
+/// The 64-bit words of sort keys that a bucket may take.
+const KEY_WORDS: usize = 1 << 16;
+
+/// The store's indices of the states that the user sees from position `first` on.
+#[derive(Default)]
+pub(super) struct Bucket {
+    first: u64,
+    indices: Vec<u64>,
+}
+
+/// The states whose value at each level lies in a window.
+struct Selection<'a> {
+    ranking: &'a Ranking,
+    windows: Vec<RangeInclusive<i32>>,
+}
+
+/// Where a level's value goes in a sort key.
+#[derive(Clone, Copy, Default)]
+struct Digit {
+    word: usize,
+    shift: u32,
+    mask: u64,
+    least: i32,
+}
+
+impl Ranking {
+    pub(super) fn in_declared_order(&self, mut position: u64, mut out: &mut [u64]) {
+        let mut bucket = self.last_bucket.lock().unwrap_or_else(PoisonError::into_inner);
+        while !out.is_empty() {
+            if !(bucket.first..bucket.first + bucket.indices.len() as u64).contains(&position) {
+                *bucket = Selection::everything(self).bucket_at(position);
+            }
+            let known = &bucket.indices[(position - bucket.first) as usize..];
+            let (now, later) = out.split_at_mut(known.len().min(out.len()));
+            now.copy_from_slice(&known[..now.len()]);
+            (position, out) = (position + now.len() as u64, later);
+        }
+    }
+}
+
+impl<'a> Selection<'a> {
+    fn everything(ranking: &'a Ranking) -> Self {
+        let window = |level| {
+            let values = ranking.nodes_at(level).flat_map(|node| ranking.edges(node)).map(|edge| ranking.value(edge));
+            let (low, high) = values.fold((i32::MAX, i32::MIN), |(low, high), value| (low.min(value), high.max(value)));
+            low..=high
+        };
+        Self { ranking, windows: (0..ranking.depth()).map(window).collect() }
+    }
+
+    fn edges(&self, level: usize, node: u32) -> impl Iterator<Item = usize> {
+        self.ranking.edges(node).filter(move |&edge| self.windows[level].contains(&self.ranking.value(edge)))
+    }
+
+    fn bucket_at(mut self, position: u64) -> Bucket {
+        let (digits, words) = self.digits();
+        let (most, mut first) = ((KEY_WORDS / words).max(1) as u64, 0);
+        for level in (0..self.ranking.depth()).map(|variable| self.ranking.level_of(variable)) {
+            let mut tally = self.tally(level).into_iter();
+            let mut holds_position = |&(_, count): &(i32, u64)| {
+                let is_past = first + count <= position;
+                first += if is_past { count } else { 0 };
+                !is_past
+            };
+            let (low, mut count) = tally.find(&mut holds_position).expect("the position was checked");
+            let is_small = count <= most;
+            let fits = |&(_, more): &(i32, u64)| {
+                count += more;
+                count <= most
+            };
+            self.windows[level] = low..=tally.take_while(fits).last().map_or(low, |(high, _)| high);
+            if is_small {
+                break;
+            }
+        }
+        Bucket { first, indices: self.sorted(&digits, words) }
+    }
+
+    /// By level, with the number of words in a key.
+    fn digits(&self) -> (Vec<Digit>, usize) {
+        let (mut digits, mut word, mut shift) = (vec![Digit::default(); self.ranking.depth()], 0, u64::BITS);
+        for level in (0..digits.len()).map(|variable| self.ranking.level_of(variable)) {
+            let (least, greatest) = self.windows[level].clone().into_inner();
+            let bits = greatest.abs_diff(least).max(1).ilog2() + 1;
+            (word, shift) = if bits > shift { (word + 1, u64::BITS - bits) } else { (word, shift - bits) };
+            digits[level] = Digit { word, shift, mask: ((1 << bits) - 1) << shift, least };
+        }
+        (digits, word + 1)
+    }
+
+    /// The selected paths from each node down, for the nodes from level `top` on.
+    fn paths_down(&self, top: usize) -> Vec<u64> {
+        let mut paths = vec![1; self.ranking.terminal() as usize + 1];
+        for level in (top..self.ranking.depth()).rev() {
+            for node in self.ranking.nodes_at(level) {
+                paths[node as usize] =
+                    self.edges(level, node).map(|edge| paths[self.ranking.child(edge) as usize]).sum();
+            }
+        }
+        paths
+    }
+
+    /// How many selected states have each value at `level`.
+    fn tally(&self, level: usize) -> BTreeMap<i32, u64> {
+        let down = self.paths_down(level + 1);
+        let (mut up, mut tally) = (vec![0u64; down.len()], BTreeMap::new());
+        up[Ranking::ROOT as usize] = 1;
+        for above in 0..=level {
+            for node in self.ranking.nodes_at(above) {
+                let paths = up[node as usize];
+                for edge in self.edges(above, node).take_while(|_| paths > 0) {
+                    let child = self.ranking.child(edge) as usize;
+                    up[child] += paths;
+                    if above == level && down[child] > 0 {
+                        *tally.entry(self.ranking.value(edge)).or_default() += paths * down[child];
+                    }
+                }
+            }
+        }
+        tally
+    }
+
+    fn sorted(&self, digits: &[Digit], words: usize) -> Vec<u64> {
+        let (ranking, down) = (self.ranking, self.paths_down(0));
+        let (mut key, mut keys, mut states) = (vec![0u64; words], Vec::new(), Vec::new());
+        let mut path = vec![(self.edges(0, Ranking::ROOT), 0)];
+        while let Some((edges, base)) = path.last_mut() {
+            let Some(edge) = edges.find(|&edge| down[ranking.child(edge) as usize] > 0) else {
+                path.pop();
+                continue;
+            };
+            let index = *base + ranking.offset(edge);
+            let Digit { word, shift, mask, least } = digits[path.len() - 1];
+            key[word] = key[word] & !mask | u64::from(ranking.value(edge).abs_diff(least)) << shift;
+            if path.len() < ranking.depth() {
+                path.push((self.edges(path.len(), ranking.child(edge)), index));
+            } else {
+                states.push((keys.len(), index));
+                keys.extend_from_slice(&key);
+            }
+        }
+        states.sort_by_key(|&(start, _)| &keys[start..start + words]);
+        states.into_iter().map(|(_, index)| index).collect()
+    }
+}
