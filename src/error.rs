@@ -37,6 +37,9 @@ pub enum Error {
     /// The time limit passed before there were any bounds to report.
     #[error("the time limit passed before there was a result")]
     TimeLimit,
+    /// The bounds are wider than the precision allows. The text says why.
+    #[error("the precision was not proved: {0}")]
+    Unproved(String),
     /// The caller cancelled the job.
     #[error("cancelled")]
     Cancelled,

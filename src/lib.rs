@@ -1,4 +1,42 @@
 //! Solves continuous-time Markov chains too large for memory, with proved bounds.
+//!
+//! A [`Solver`] holds the settings. It loads a [`Chain`], and answers questions about it with [`Bounds`] that
+//! hold whatever the chain, rounding included.
+//!
+//! ```
+//! use ctmc::{Input, Query, Solver};
+//!
+//! let model = r#"
+//!     ctmc
+//!     const double lambda;
+//!     const double mu;
+//!     module machine
+//!       working : bool init true;
+//!       []  working -> lambda : (working'=false);
+//!       [] !working -> mu : (working'=true);
+//!     endmodule
+//!     label "up" = working;
+//! "#;
+//! let (lambda, mu) = (0.25, 0.75);
+//!
+//! let solver = Solver::new();
+//! let chain = solver.load(&Input::text("repair.sm", model).constant("lambda", lambda).constant("mu", mu))?;
+//! let solution = solver.steady_state(&chain, &Query::new())?.proved()?;
+//!
+//! let availability = solution.get("up").unwrap();
+//! assert!(availability.contains(mu / (lambda + mu)) && availability.error() < 1e-6);
+//! # Ok::<(), ctmc::Error>(())
+//! ```
+//!
+//! | A chain from | |
+//! |---|---|
+//! | a model, a Petri net, a matrix file or a store | [`Solver::load`] |
+//! | a sprs matrix | [`Solver::load_matrix`] |
+//! | `(from, to, rate)` in any order | [`Solver::load_transitions`], [`Solver::builder`] |
+//! | your own rules | [`Solver::load_model`] |
+//!
+//! The library never prints, exits, or handles signals. With `default-features = false` it leaves out the command
+//! line's dependencies.
 
 // Each module depends only on those above it. The hidden ones are open to this
 // repository's tests and benchmarks, and are no part of the stable interface.
@@ -56,6 +94,16 @@ pub mod analysis;
 
 // check
 
-// api
+mod api;
 
+pub use analysis::{Method, Shortfall};
+pub use api::*;
+pub use bounds::Bounds;
+pub use context::{Observer, Progress};
 pub use error::{Error, Result};
+pub use expr::{Binary, Expr, Type, Unary};
+pub use formats::{InitialChoice, StateValues};
+pub use model::{Definition, Event, Factor, Label, Model, Reward, Rule, Start, Variable, Vocabulary};
+pub use num_bigint::BigUint;
+pub use prism::Constants;
+pub use {rayon, sprs};

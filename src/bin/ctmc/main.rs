@@ -1,1 +1,87 @@
-fn main() {}
+//! The `ctmc` command: arguments in, the library's answers out.
+
+mod arguments;
+mod job;
+mod json;
+mod print;
+mod progress;
+mod report;
+mod run;
+mod session;
+mod signals;
+mod table;
+mod views;
+
+use arguments::{Arguments, Command};
+use clap::{CommandFactory, Parser};
+use ctmc::{EXAMPLES, Error, Example};
+use std::io::{self, Write};
+use std::process::ExitCode;
+use table::Table;
+
+/// The exit statuses. Of several, the last here is the one given.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Success,
+    Unproved,
+    Failure,
+    Usage,
+}
+
+impl From<&Error> for Status {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Usage(_) => Self::Usage,
+            Error::TimeLimit | Error::Unproved(_) => Self::Unproved,
+            _ => Self::Failure,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let status = dispatch(Arguments::parse().command).unwrap_or_else(|error| {
+        // A reader such as `head` has seen enough, and needs no telling.
+        if !matches!(&error, Error::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe) {
+            let _ = writeln!(io::stderr(), "error: {error}");
+        }
+        Status::from(&error)
+    });
+    ExitCode::from(match status {
+        Status::Success => 0,
+        Status::Failure => 1,
+        Status::Usage => 2,
+        Status::Unproved => 3,
+    })
+}
+
+fn dispatch(command: Command) -> ctmc::Result<Status> {
+    let text = match command {
+        Command::Solve(solve) => return session::run(job::solve(&solve)),
+        Command::Transient(transient) => return session::run(job::transient(&transient)?),
+        Command::Check(check) => return session::run(job::check(&check)?),
+        Command::Generate(write) => return session::run(job::generate(&write)),
+        Command::Info(info) => return session::run(job::info(&info)),
+        Command::Export(write) => return session::run(job::export(&write)),
+        Command::Examples { name: Some(name) } => Example::named(name.trim_start_matches("example:"))?.text.into(),
+        Command::Examples { name: None } => examples().to_string().into_bytes(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "ctmc", &mut script);
+            script
+        }
+    };
+    io::stdout().write_all(&text).map_err(output_failure)?;
+    Ok(Status::Success)
+}
+
+fn examples() -> Table {
+    let row = |example: &Example| {
+        let defaults: Vec<_> = example.defaults.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        vec![format!("example:{}", example.name), example.summary.into(), defaults.join(",")]
+    };
+    Table::new(&["input", "what it is", "constants"], EXAMPLES.iter().map(row))
+}
+
+fn output_failure(source: io::Error) -> Error {
+    Error::Io { path: "standard output".into(), source }
+}

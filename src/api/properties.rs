@@ -1,0 +1,94 @@
+//! Properties in PRISM's syntax.
+
+use super::input::read_text;
+use super::{Chain, Entry, Outcome, Solver, Value};
+use crate::analysis::Goal;
+use crate::engine::{Engine, StateSet};
+use crate::error::{Error, Result};
+use crate::prism::{self, Constants, PropertyList};
+use crate::store::Store;
+use std::path::Path;
+use std::time::Instant;
+
+/// Properties in PRISM's syntax: those of a file, some of them, or formulas.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Properties {
+    /// The file's name and text.
+    file: (String, String),
+    selected: Vec<String>,
+    constants: Constants,
+}
+
+impl Properties {
+    /// None yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// All those of a properties file.
+    pub fn file(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self::text(path.as_ref().display().to_string(), read_text(path.as_ref())?))
+    }
+
+    /// All those in the text of a properties file, which errors call `name`.
+    pub fn text(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { file: (name.into(), text.into()), ..Self::default() }
+    }
+
+    /// Asks for a formula, or for one of the file's properties by its name, in place of all the file's.
+    pub fn property(mut self, formula_or_name: impl Into<String>) -> Self {
+        self.selected.push(formula_or_name.into());
+        self
+    }
+
+    /// Gives values to the constants that the file leaves open. Others are ignored.
+    pub fn constants(self, constants: &Constants) -> Self {
+        Self { constants: self.constants.iter().chain(constants.iter()).collect(), ..self }
+    }
+
+    pub(super) fn parse(&self) -> Result<PropertyList> {
+        let mut list = PropertyList::parse(&self.file.0, &self.file.1)?;
+        self.selected.iter().try_for_each(|property| list.select(property))?;
+        if list.is_empty() {
+            return Err(Error::Input("there is no property to check".into()));
+        }
+        Ok(list)
+    }
+
+    pub(super) fn compile(&self, chain: &Chain) -> Result<prism::Properties> {
+        self.parse()?.compile(chain.vocabulary(), &self.constants, &|name| chain.state_named(name))
+    }
+}
+
+impl Solver {
+    /// Checks properties, which share what they can of their solutions.
+    ///
+    /// ```
+    /// use ctmc::{Input, Properties, Solver, Value};
+    ///
+    /// let solver = Solver::new();
+    /// let chain = solver.load(&Input::new("example:repair"))?;
+    /// let properties = Properties::new().property(r#"R{"time"}=? [ F "down" ]"#).property(r#"S>0.9 [ "up" ]"#);
+    /// let results = solver.check(&chain, &properties)?.proved()?.results;
+    /// assert!((results[0].value.number().unwrap().value - 100.0).abs() < 1e-4);
+    /// assert_eq!(results[1].value, Value::Boolean(Some(true)));
+    /// # Ok::<(), ctmc::Error>(())
+    /// ```
+    pub fn check(&self, chain: &Chain, properties: &Properties) -> Result<Outcome> {
+        let (goal, properties) = (self.goal(false)?, properties.compile(chain)?);
+        let store = chain.store(&self.context)?;
+        let started = Instant::now();
+        todo!()
+    }
+}
+
+/// The states where the first property holds.
+pub(super) fn states_where(
+    store: &Store,
+    engine: &Engine,
+    formula: &prism::Properties,
+    goal: Goal,
+) -> Result<StateSet> {
+    todo!()
+}
