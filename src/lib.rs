@@ -47,6 +47,9 @@ mod error;
 pub mod context;
 
 #[doc(hidden)]
+pub mod simd;
+
+#[doc(hidden)]
 pub mod bounds;
 
 #[doc(hidden)]

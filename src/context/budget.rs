@@ -2,8 +2,8 @@
 
 use super::host;
 use crate::error::{Error, Result};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
 /// Kept back for code, stacks, and small allocations that nobody reserves.
 const OVERHEAD: u64 = 10 << 20;
@@ -15,6 +15,14 @@ const ALWAYS_THERE: u64 = 1 << 20;
 pub struct Budget {
     cap: Option<u64>,
     reserved: Arc<AtomicU64>,
+    caches: Arc<Mutex<Vec<Weak<dyn Reclaim>>>>,
+}
+
+/// Holds memory that it can do without.
+pub trait Reclaim: Send + Sync {
+    fn reclaimable(&self) -> u64;
+    /// Gives back at least `bytes` if it can.
+    fn reclaim(&self, bytes: u64);
 }
 
 impl Budget {
@@ -31,11 +39,40 @@ impl Budget {
         self.cap().saturating_sub(OVERHEAD)
     }
 
+    /// What a reservation can get, counting what caches would give back.
     pub fn available(&self) -> u64 {
+        self.spare() + self.caches().iter().map(|cache| cache.reclaimable()).sum::<u64>()
+    }
+
+    /// What nobody holds.
+    pub fn spare(&self) -> u64 {
         self.limit().saturating_sub(self.reserved.load(Ordering::Relaxed))
     }
 
+    pub fn add_cache(&self, cache: Weak<dyn Reclaim>) {
+        let mut caches = self.caches.lock().expect("no thread panicked");
+        caches.retain(|cache| cache.strong_count() > 0);
+        caches.push(cache);
+    }
+
+    fn caches(&self) -> Vec<Arc<dyn Reclaim>> {
+        self.caches.lock().expect("no thread panicked").iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Reserves `bytes`, at the cost of caches if need be.
     pub fn try_reserve(&self, bytes: u64) -> Option<Reservation> {
+        self.reserve_spare(bytes).or_else(|| {
+            if bytes > self.available() {
+                return None;
+            }
+            self.caches().iter().for_each(|cache| cache.reclaim(bytes.saturating_sub(self.spare())));
+            host::release_freed_memory();
+            self.reserve_spare(bytes)
+        })
+    }
+
+    /// Reserves `bytes` if nobody holds them.
+    pub fn reserve_spare(&self, bytes: u64) -> Option<Reservation> {
         let fits = |total: &u64| (self.cap.is_none() && *total <= ALWAYS_THERE) || *total <= self.limit();
         self.reserved
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |held| held.checked_add(bytes).filter(fits))
@@ -46,7 +83,7 @@ impl Budget {
     /// Reserves `bytes`, or says how much memory `purpose` (such as "the state space") needs.
     pub fn reserve(&self, bytes: u64, purpose: &str) -> Result<Reservation> {
         self.try_reserve(bytes).ok_or_else(|| {
-            let needed = bytes.saturating_add(self.reserved.load(Ordering::Relaxed) + OVERHEAD);
+            let needed = bytes.saturating_add(self.limit().saturating_sub(self.available()) + OVERHEAD);
             Error::Resources(format!(
                 "{purpose} needs at least {} of memory, and the cap is {}; raise --memory",
                 show_bytes(needed),

@@ -55,3 +55,12 @@ fn is_in_memory(folder: &Path) -> bool {
 fn is_in_memory(_folder: &Path) -> bool {
     false
 }
+
+/// Hands freed memory back to the system, so that it no longer counts as resident.
+pub fn release_freed_memory() {
+    // SAFETY: `malloc_trim` has no preconditions, and is thread-safe.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

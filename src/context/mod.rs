@@ -3,9 +3,11 @@
 mod budget;
 mod host;
 mod observer;
+mod output;
 
-pub use budget::{Budget, Reservation, show_bytes};
+pub use budget::{Budget, Reclaim, Reservation, show_bytes};
 pub use observer::{Observer, Progress};
+pub use output::write_whole;
 
 use crate::error::{AtPath, Error, Result};
 use rayon::ThreadPool;
@@ -80,6 +82,18 @@ impl Context {
     pub fn scratch_file(&self) -> Result<File> {
         let folder = self.scratch_folder();
         tempfile::tempfile_in(&folder).at(folder)
+    }
+
+    /// Fails unless the scratch folder has room for `bytes` more, which `purpose` needs.
+    pub fn check_disk(&self, bytes: u64, purpose: &str) -> Result<()> {
+        let folder = self.scratch_folder();
+        let disk = rustix::fs::statvfs(&folder).map_err(std::io::Error::from).at(&folder)?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        if bytes <= free {
+            return Ok(());
+        }
+        let (needed, free, folder) = (show_bytes(bytes), show_bytes(free), folder.display());
+        Err(Error::Resources(format!("{purpose} needs {needed} of disk, and {folder} has {free} free; choose another --scratch")))
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

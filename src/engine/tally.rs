@@ -2,10 +2,32 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::sync::Mutex;
 
 /// A result that merges across pieces, threads and ranks. `default()` changes nothing.
 pub trait Tally: Default + Send + Serialize + DeserializeOwned {
     fn merge(&mut self, later: Self);
+}
+
+/// One tally for each task of a pass, so that the total does not depend on which thread ran which.
+pub(super) struct Tallies<T>(Vec<Mutex<T>>);
+
+impl<T: Tally> Tallies<T> {
+    pub fn new(tasks: usize) -> Self {
+        Self(std::iter::repeat_with(Mutex::default).take(if size_of::<T>() == 0 { 0 } else { tasks }).collect())
+    }
+
+    pub fn add(&self, task: usize, tally: T) {
+        if let Some(total) = self.0.get(task) {
+            total.lock().expect("no thread panicked").merge(tally);
+        }
+    }
+
+    pub fn total(self) -> T {
+        let mut total = T::default();
+        self.0.into_iter().for_each(|tally| total.merge(tally.into_inner().expect("no thread panicked")));
+        total
+    }
 }
 
 impl Tally for () {

@@ -51,6 +51,18 @@ impl Tiling {
         self.cuts[tile]..self.cuts[tile + 1]
     }
 
+    /// Cuts `tiles` into stretches that each just reach `states` states, but for the last.
+    pub fn batches(&self, tiles: Range<usize>, states: u64) -> impl Iterator<Item = Range<usize>> {
+        let mut start = tiles.start;
+        std::iter::from_fn(move || {
+            let rest = &self.cuts[start..tiles.end];
+            let goal = rest.first()? + states;
+            let batch = start..start + rest.partition_point(|&cut| cut < goal);
+            start = batch.end;
+            Some(batch)
+        })
+    }
+
     pub fn tile_of(&self, state: u64) -> usize {
         self.cuts.partition_point(|&cut| cut <= state) - 1
     }

@@ -1,0 +1,332 @@
+//! The inner loops: one tile of a product, of a uniformization step, or of a sweep.
+//!
+//! A group loads eight lanes, and those with no transition have rate 0. Such a lane may lie in a
+//! vector's margin, or in a tile that another thread is writing. It is read whole, as the
+//! processor never tears an aligned double, and whichever finite value it shows, the product is 0.
+
+use super::set::StateSet;
+use super::sweep::{Direction, Source, Sweep};
+use crate::simd::{Kernel, LANES, Simd};
+use crate::store::{Group, Near, Pattern, Plain, Rows, Sliced};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// A tile and the vector that it gathers from. `Window::operands` makes them so that every load
+/// that the tile names, and eight lanes either side of its own slices, lie in that vector.
+#[derive(Clone, Copy)]
+pub struct Operands<'a> {
+    pub(super) sliced: Sliced<'a>,
+    pub(super) plain: Option<Plain<'a>>,
+    /// The addresses of row 0 and of the tile's first column.
+    pub(super) origin: *mut f64,
+    pub(super) own: *mut f64,
+    pub(super) first: u64,
+    pub(super) width: usize,
+}
+
+impl<'a> Operands<'a> {
+    /// The vector's entries at the tile's columns.
+    pub fn piece(&self) -> &'a [f64] {
+        // SAFETY: they lie in the vector, and only this tile's own sweep writes them.
+        unsafe { std::slice::from_raw_parts(self.own, self.width) }
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(&self, simd: S, at: isize) -> S::Lanes {
+        // SAFETY: callers pass a slice's place, a neighbour's, or a place plus a group's offset.
+        simd.pack(unsafe { self.own.offset(at).cast::<[f64; LANES]>().read() })
+    }
+
+    /// A slice's pattern, groups and exit rates.
+    #[inline(always)]
+    fn slice<S: Simd>(&self, simd: S, index: usize) -> (Pattern, &'a [Group], S::Lanes) {
+        let Sliced { slices, patterns, groups, exits, .. } = self.sliced;
+        let slice = slices[index];
+        // SAFETY: unpacking the block checked every id.
+        unsafe {
+            let pattern = *patterns.get_unchecked(usize::from(slice.pattern));
+            (pattern, groups.get_unchecked(pattern.range()), simd.pack(exits.get_unchecked(usize::from(slice.exits)).0))
+        }
+    }
+
+    #[inline(always)]
+    fn group<S: Simd>(&self, simd: S, group: Group) -> (isize, S::Lanes) {
+        let Sliced { offsets, rates, .. } = self.sliced;
+        // SAFETY: unpacking the block checked every id.
+        unsafe { (*offsets.get_unchecked(group.offset()) as isize, simd.pack(rates.get_unchecked(group.rates()).0)) }
+    }
+
+    #[inline(always)]
+    fn gather<S: Simd>(&self, simd: S, groups: &[Group], at: usize, mut total: S::Lanes) -> S::Lanes {
+        for &group in groups {
+            let (offset, rates) = self.group(simd, group);
+            total = simd.mul_add(rates, self.load(simd, at as isize + offset), total);
+        }
+        total
+    }
+
+    /// The flow into one column of a plain tile.
+    #[inline(always)]
+    fn gather_plain(&self, plain: &Plain<'_>, at: usize) -> f64 {
+        let entries = plain.ends[at] as usize..plain.ends[at + 1] as usize;
+        match plain.rows {
+            Rows::Narrow(rows) => self.weigh(&rows[entries.clone()], &plain.rates[entries]),
+            Rows::Wide(rows) => self.weigh(&rows[entries.clone()], &plain.rates[entries]),
+        }
+    }
+
+    #[inline(always)]
+    fn weigh<Row: Copy + Into<u64>>(&self, rows: &[Row], rates: &[f64]) -> f64 {
+        let mut total = 0.0;
+        for (&row, rate) in rows.iter().zip(rates) {
+            // SAFETY: unpacking the block checked the row. Another thread may be sweeping it.
+            let entry = unsafe { &*self.origin.add(row.into() as usize).cast::<AtomicU64>() };
+            total += rate * f64::from_bits(entry.load(Ordering::Relaxed));
+        }
+        total
+    }
+
+    /// The flows into a slice, and its exit rates.
+    #[inline(always)]
+    fn flows<S: Simd>(&self, simd: S, index: usize) -> (S::Lanes, S::Lanes) {
+        let (_, groups, exit) = self.slice(simd, index);
+        let at = index * LANES;
+        let Some(plain) = &self.plain else {
+            return (self.gather(simd, groups, at, simd.splat(0.0)), exit);
+        };
+        let mut inflow = [0.0; LANES];
+        for (column, inflow) in (at..self.width).zip(&mut inflow) {
+            *inflow = self.gather_plain(plain, column);
+        }
+        (simd.pack(inflow), exit)
+    }
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f64]) -> S::Lanes {
+    match values.first_chunk() {
+        Some(lanes) => simd.pack(*lanes),
+        None => simd.pack(padded(values)),
+    }
+}
+
+#[cold]
+fn padded(values: &[f64]) -> [f64; LANES] {
+    std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(0.0))
+}
+
+#[inline(always)]
+fn store<S: Simd>(simd: S, lanes: S::Lanes, out: &mut [f64]) {
+    match out.first_chunk_mut() {
+        Some(out) => *out = simd.unpack(lanes),
+        None => store_part(simd.unpack(lanes), out),
+    }
+}
+
+#[cold]
+fn store_part(lanes: [f64; LANES], out: &mut [f64]) {
+    out.copy_from_slice(&lanes[..out.len()]);
+}
+
+pub struct Product<'a> {
+    pub operands: Operands<'a>,
+    pub inflow: &'a mut [f64],
+    pub exit: &'a mut [f64],
+}
+
+impl Kernel for Product<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { operands, inflow, exit } = self;
+        for index in 0..operands.sliced.slices.len() {
+            let flows = operands.flows(simd, index);
+            store(simd, flows.0, &mut inflow[index * LANES..]);
+            store(simd, flows.1, &mut exit[index * LANES..]);
+        }
+    }
+}
+
+pub struct Step<'a> {
+    pub operands: Operands<'a>,
+    pub rate: f64,
+    pub active: Option<&'a StateSet>,
+    pub out: &'a mut [f64],
+}
+
+impl Kernel for Step<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { operands, rate, active, out } = self;
+        let (rate, inverse) = (simd.splat(rate), simd.splat(1.0 / rate));
+        for index in 0..operands.sliced.slices.len() {
+            let at = index * LANES;
+            let (inflow, exit) = operands.flows(simd, index);
+            let mut next = simd.mul(simd.mul_add(simd.sub(rate, exit), operands.load(simd, at as isize), inflow), inverse);
+            if let Some(active) = active {
+                next = simd.keep(active.lanes(operands.first as i64 + at as i64), next);
+            }
+            store(simd, next, &mut out[at..]);
+        }
+    }
+}
+
+/// One tile of a sweep. The operands must come from `share_mut`, and no other thread may use the
+/// tile's entries meanwhile, but for the reads that the top of this file and `weigh` describe.
+pub(super) struct Relax<'a> {
+    pub operands: Operands<'a>,
+    pub sweep: &'a Sweep<'a>,
+    /// The tile's piece of the source's vector.
+    pub source: &'a [f64],
+}
+
+impl Kernel for Relax<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        match self.sweep.direction {
+            Direction::Forward => self.sweep::<S, true>(simd),
+            Direction::Backward => self.sweep::<S, false>(simd),
+        }
+    }
+}
+
+impl Relax<'_> {
+    #[inline(always)]
+    fn sweep<S: Simd, const FORWARD: bool>(self, simd: S) {
+        let Self { operands, sweep, source } = self;
+        let Sweep { source: kind, active, relaxation, injections, .. } = *sweep;
+        let Operands { first, width, .. } = operands;
+        let injections = between(injections, first, width);
+        let count = operands.sliced.slices.len();
+        let omega = relaxation.unwrap_or(1.0);
+        let mut finished = operands.load(simd, if FORWARD { -(LANES as isize) } else { (count * LANES) as isize });
+        for step in 0..count {
+            let index = if FORWARD { step } else { count - 1 - step };
+            let at = index * LANES;
+            let (pattern, groups, exit) = operands.slice(simd, index);
+
+            // The new value is (inflow + extra) · scale.
+            let mut scale = simd.div_or_zero(simd.splat(omega), exit);
+            if let Some(active) = active {
+                scale = simd.keep(active.lanes(first as i64 + at as i64), scale);
+            }
+            let mut extra = match kind {
+                Source::None => simd.splat(0.0),
+                Source::Flow { scale, .. } => simd.mul(load(simd, &source[at..]), simd.splat(scale)),
+                Source::Level { floor, .. } => simd.mul(simd.add(load(simd, &source[at..]), simd.splat(floor)), exit),
+            };
+            if !injections.is_empty() {
+                extra = simd.add(extra, simd.pack(injected(injections, first + at as u64)));
+            }
+            if relaxation.is_some() {
+                let kept = simd.mul(exit, simd.splat((1.0 - omega) / omega));
+                extra = simd.mul_add(kept, operands.load(simd, at as isize), extra);
+            }
+
+            let lanes = (width - at).min(LANES);
+            if let Some(plain) = &operands.plain {
+                let (extra, scale) = (simd.unpack(extra), simd.unpack(scale));
+                for step in 0..lanes {
+                    let lane = if FORWARD { step } else { lanes - 1 - step };
+                    let value = (operands.gather_plain(plain, at + lane) + extra[lane]) * scale[lane];
+                    // SAFETY: the entry is this tile's own.
+                    unsafe { AtomicU64::from_ptr(operands.own.add(at + lane).cast()) }.store(value.to_bits(), Ordering::Relaxed);
+                }
+                continue;
+            }
+            let near = if FORWARD { pattern.below } else { pattern.above };
+            let (close, far) = if FORWARD {
+                groups.split_at(near.groups.into())
+            } else {
+                let (far, close) = groups.split_at(groups.len() - usize::from(near.groups));
+                (close, far)
+            };
+            let mut base = simd.mul(operands.gather(simd, far, at, extra), scale);
+            if lanes < LANES {
+                // The other lanes belong to the next tile, and near groups may read them.
+                base = simd.add(base, simd.keep(u8::MAX << lanes, operands.load(simd, at as isize)));
+            }
+            finished = Within::<S, FORWARD> { simd, operands: &operands, near, scale }.solve(close, finished, base);
+            // SAFETY: the entries are this tile's own.
+            store(simd, finished, unsafe { std::slice::from_raw_parts_mut(operands.own.add(at), lanes) });
+        }
+    }
+}
+
+/// The injections into `count` states from `first` on.
+fn between(injections: &[(u64, f64)], first: u64, count: usize) -> &[(u64, f64)] {
+    let rest = &injections[injections.partition_point(|&(state, _)| state < first)..];
+    &rest[..rest.partition_point(|&(state, _)| state < first + count as u64)]
+}
+
+#[cold]
+fn injected(injections: &[(u64, f64)], first: u64) -> [f64; LANES] {
+    let mut lanes = [0.0; LANES];
+    between(injections, first, LANES).iter().for_each(|&(state, flow)| lanes[(state - first) as usize] += flow);
+    lanes
+}
+
+/// Gauss-Seidel among the lanes of one slice, in registers.
+struct Within<'a, S: Simd, const FORWARD: bool> {
+    simd: S,
+    operands: &'a Operands<'a>,
+    near: Near,
+    scale: S::Lanes,
+}
+
+impl<S: Simd, const FORWARD: bool> Within<'_, S, FORWARD> {
+    /// What each lane sees `distance` lanes back along the sweep.
+    #[inline(always)]
+    fn behind(&self, finished: S::Lanes, current: S::Lanes, distance: usize) -> S::Lanes {
+        if FORWARD { self.simd.window(finished, current, LANES - distance) } else { self.simd.window(current, finished, distance) }
+    }
+
+    #[inline(always)]
+    fn link(&self, group: Group) -> (usize, S::Lanes) {
+        let (offset, rates) = self.operands.group(self.simd, group);
+        (offset.unsigned_abs(), self.simd.mul(rates, self.scale))
+    }
+
+    /// Solves x = base + Σ weight · (x behind) over `groups`, next to the slice just `finished`.
+    #[inline(always)]
+    fn solve(&self, groups: &[Group], finished: S::Lanes, mut base: S::Lanes) -> S::Lanes {
+        let simd = self.simd;
+        let zero = simd.splat(0.0);
+        match *groups {
+            [] => base,
+            // One recurrence: a prefix scan, in three steps however long the path.
+            [group] => {
+                let (mut distance, mut weight) = self.link(group);
+                base = simd.mul_add(weight, self.behind(finished, zero, distance), base);
+                base = simd.mul_add(weight, self.behind(zero, base, distance), base);
+                if self.near.depth() > 1 {
+                    for _ in 0..2 {
+                        weight = simd.mul(weight, self.behind(zero, weight, distance));
+                        distance = (2 * distance).min(LANES);
+                        base = simd.mul_add(weight, self.behind(zero, base, distance), base);
+                    }
+                }
+                base
+            }
+            // Otherwise each round settles one more step of every path.
+            _ => {
+                let crosses = self.near.crosses();
+                let finished = if crosses { finished } else { zero };
+                let mut current = base;
+                for _ in 0..self.near.depth() + u8::from(crosses) {
+                    let mut next = base;
+                    for &group in groups {
+                        let (distance, weight) = self.link(group);
+                        next = simd.mul_add(weight, self.behind(finished, current, distance), next);
+                    }
+                    current = next;
+                }
+                current
+            }
+        }
+    }
+}

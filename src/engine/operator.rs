@@ -1,0 +1,157 @@
+//! The passes over the matrix that methods are written in.
+
+use super::elementwise::{inputs_of, outputs_of};
+use super::kernel::{Product, Relax, Step};
+use super::pass::lock;
+use super::schedule::Order;
+use super::tally::Tallies;
+use super::vector::with_pieces;
+use super::window::Window;
+use super::workspace::Workspace;
+use super::{Direction, Engine, Gathered, Source, StateSet, Sweep, Tally, Vector};
+use crate::error::Result;
+use crate::simd::vectorised;
+use crate::store::Tile;
+use std::sync::Mutex;
+
+/// Consecutive states in a pass, from `first` on.
+pub struct Flows<'a> {
+    pub first: u64,
+    /// The vector that the pass gathers from.
+    pub x: &'a [f64],
+    /// (xA)[j]. Its error is at most γ(largest in-degree + 1) · (|x|A)[j], plus underflow.
+    pub inflow: &'a [f64],
+    /// d[j], rounded to nearest.
+    pub exit: &'a [f64],
+}
+
+/// Takes a tile, the thread's working space, and the tile's pieces of the outputs and inputs.
+type TileStep<'a, T> = dyn Fn(Tile<'_>, &mut Workspace, &mut [&mut [f64]], &[&[f64]]) -> Result<T> + Sync + 'a;
+
+impl Engine {
+    /// One Gauss-Seidel sweep: a fixed linear map, except on tiles with no structure,
+    /// which may see either value of a tile that another thread is sweeping.
+    pub fn sweep(&self, sweep: &Sweep<'_>, mut x: &mut Vector) -> Result<()> {
+        let x = self.share_all_mut(std::slice::from_mut(&mut x))[0];
+        let source = match sweep.source {
+            Source::None => Vec::new(),
+            Source::Flow { vector, .. } | Source::Level { vector, .. } => self.share_all(&[vector]),
+        };
+        self.driver.prepare(Order::Wavefront(sweep.direction)).run(&|_, tile, workspace| {
+            let operands = workspace.windows[0].operands(tile, x)?;
+            // SAFETY: the source is borrowed. The schedule keeps other threads from this tile of x.
+            unsafe {
+                with_pieces(&tile.columns(), (&[], &source), &mut workspace.copies, &mut |_, source| {
+                    self.level.run(Relax { operands, sweep, source: source.first().copied().unwrap_or_default() });
+                    Ok(())
+                })
+            }?;
+            x.put_back(tile.columns().start, operands.piece())
+        })
+    }
+
+    /// One pass that computes xA, and hands it to `work` piece by piece, as `zip` does.
+    pub fn product<const M: usize, const N: usize, T: Tally>(
+        &self,
+        x: &Vector,
+        mut outputs: [&mut Vector; M],
+        inputs: [&Vector; N],
+        work: impl Fn(Flows<'_>, [&mut [f64]; M], [&[f64]; N]) -> Result<T> + Sync,
+    ) -> Result<T> {
+        self.over_tiles(&mut outputs, &inputs, &|tile, workspace, outputs, inputs| {
+            let flows = self.flows(tile, x, workspace)?;
+            vectorised(
+                #[inline(always)]
+                || work(flows, outputs_of(outputs), inputs_of(inputs)),
+            )
+        })
+    }
+
+    fn flows<'a>(&self, tile: Tile<'a>, x: &'a Vector, workspace: &'a mut Workspace) -> Result<Flows<'a>> {
+        let Workspace { windows, inflow, exit, .. } = workspace;
+        let operands = windows[0].operands(tile, x.share_checked(self.states()))?;
+        let [inflow, exit] = [inflow, exit].map(|buffer| {
+            buffer.resize(buffer.len().max(tile.width()), 0.0);
+            &mut buffer[..tile.width()]
+        });
+        self.level.run(Product { operands, inflow, exit });
+        Ok(Flows { first: tile.columns().start, x: operands.piece(), inflow, exit })
+    }
+
+    /// One step of uniformization: y[j] ← ((xA)[j] + (rate − d[j]) · x[j]) · (1 / rate) in active
+    /// states, and 0 elsewhere. `work` then sees each piece of y, as the first of its inputs.
+    pub fn step<const M: usize, const N: usize, T: Tally>(
+        &self,
+        uniformized: (f64, Option<&StateSet>),
+        (x, y): (&Vector, &mut Vector),
+        outputs: [&mut Vector; M],
+        inputs: [&Vector; N],
+        work: impl Fn(u64, &[f64], [&mut [f64]; M], [&[f64]; N]) -> Result<T> + Sync,
+    ) -> Result<T> {
+        let mut outputs: Vec<&mut Vector> = std::iter::once(y).chain(outputs).collect();
+        self.over_tiles(&mut outputs, &inputs, &|tile, workspace, outputs, inputs| {
+            let (y, outputs) = outputs.split_first_mut().expect("y is an output");
+            self.step_tile(tile, uniformized, x, y, workspace)?;
+            vectorised(
+                #[inline(always)]
+                || work(tile.columns().start, y, outputs_of(outputs), inputs_of(inputs)),
+            )
+        })
+    }
+
+    pub(super) fn step_tile(
+        &self,
+        tile: Tile<'_>,
+        (rate, active): (f64, Option<&StateSet>),
+        x: &Vector,
+        out: &mut [f64],
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let operands = workspace.windows[0].operands(tile, x.share_checked(self.states()))?;
+        self.level.run(Step { operands, rate, active, out });
+        Ok(())
+    }
+
+    /// One pass that hands each tile to `work`, with its piece of each output, on all threads.
+    /// `Gathered::at` gives any entry of `gathered` that the tile's columns or entries name.
+    pub fn visit<const G: usize, const M: usize, T: Tally>(
+        &self,
+        gathered: [&Vector; G],
+        mut outputs: [&mut Vector; M],
+        work: impl Fn(Tile<'_>, [Gathered<'_>; G], [&mut [f64]; M]) -> Result<T> + Sync,
+    ) -> Result<T> {
+        self.over_tiles(&mut outputs, &[], &|tile, workspace, outputs, _| {
+            workspace.windows.resize_with(workspace.windows.len().max(G), Window::default);
+            let windows = workspace.windows.iter_mut().zip(gathered);
+            let gathered = windows.map(|(window, x)| window.gathered(tile, x)).collect::<Result<Vec<_>>>()?;
+            vectorised(
+                #[inline(always)]
+                || work(tile, std::array::from_fn(|vector| gathered[vector]), outputs_of(outputs)),
+            )
+        })
+    }
+
+    /// One pass that hands over the tiles one at a time, in order.
+    pub fn scan(&self, direction: Direction, work: impl FnMut(Tile<'_>) -> Result<()> + Send) -> Result<()> {
+        let work = Mutex::new(work);
+        self.driver.prepare(Order::Serial(direction)).run(&|_, tile, _| lock(&work)(tile))
+    }
+
+    pub(super) fn over_tiles<T: Tally>(&self, outputs: &mut [&mut Vector], inputs: &[&Vector], step: &TileStep<'_, T>) -> Result<T> {
+        let (outputs, inputs) = (self.share_all_mut(outputs), self.share_all(inputs));
+        let pass = self.driver.prepare(Order::Free);
+        let tallies = Tallies::new(pass.tasks.len());
+        pass.run(&|task, tile, workspace| {
+            let mut copies = std::mem::take(&mut workspace.copies);
+            // SAFETY: the vectors have the tile's states, and each tile is in one task.
+            let outcome = unsafe {
+                with_pieces(&tile.columns(), (&outputs, &inputs), &mut copies, &mut |outputs, inputs| {
+                    step(tile, workspace, outputs, inputs).map(|tally| tallies.add(task, tally))
+                })
+            };
+            workspace.copies = copies;
+            outcome
+        })?;
+        Ok(tallies.total())
+    }
+}
