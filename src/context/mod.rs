@@ -93,7 +93,9 @@ impl Context {
             return Ok(());
         }
         let (needed, free, folder) = (show_bytes(bytes), show_bytes(free), folder.display());
-        Err(Error::Resources(format!("{purpose} needs {needed} of disk, and {folder} has {free} free; choose another --scratch")))
+        Err(Error::Resources(format!(
+            "{purpose} needs {needed} of disk, and {folder} has {free} free; choose another --scratch"
+        )))
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

@@ -59,7 +59,9 @@ impl Driver {
         let blocks = blocks.min(matrix.blocks() as u64);
         let tiles = 0..matrix.tiling().tiles();
         let schedules: usize = tiles.map(|tile| 4 * matrix.sources(tile).len() + 160).sum();
-        let held = context.memory.reserve(workers * per_thread + blocks * per_block + schedules as u64, "streaming the matrix")?;
+        let held = context
+            .memory
+            .reserve(workers * per_thread + blocks * per_block + schedules as u64, "streaming the matrix")?;
         Ok(Self {
             context: context.clone(),
             matrix,
@@ -102,7 +104,8 @@ impl Prepared<'_> {
         };
 
         let loads = self.tasks.iter().filter(|task| task.tiles.is_empty()).map(|task| task.block as usize);
-        let extents = loads.filter(|&block| self.held[block].is_none()).map(|block| (block, matrix.extent(block))).collect();
+        let extents =
+            loads.filter(|&block| self.held[block].is_none()).map(|block| (block, matrix.extent(block))).collect();
         let idle = lock(&self.driver.reading).take();
         let Reading { mut storage, mut buffers } =
             idle.unwrap_or_else(|| Reading { storage: open_storage(&file.file, room.blocks), buffers: Vec::new() });

@@ -45,10 +45,11 @@ impl Engine {
     pub fn read(&self, vector: &Vector, first: u64, out: &mut [f64]) -> Result<()> {
         let states = first..first + out.len() as u64;
         assert!(states.end <= vector.states());
+        let mut unused = Vec::new();
         match vector.share() {
             Shared::Disk(disk) => disk.read(first as i64, out),
             // SAFETY: the states are in range, and the vector is borrowed.
-            shared => unsafe { shared.piece(&states, &mut Vec::new()) }.map(|piece| out.copy_from_slice(piece)),
+            shared => unsafe { shared.piece(&states, &mut unused) }.map(|piece| out.copy_from_slice(piece)),
         }
     }
 
@@ -56,10 +57,11 @@ impl Engine {
     pub fn write(&self, vector: &mut Vector, first: u64, values: &[f64]) -> Result<()> {
         let states = first..first + values.len() as u64;
         assert!(states.end <= vector.states());
+        let mut unused = Vec::new();
         match vector.share_mut() {
             Shared::Disk(disk) => disk.write(first, values),
             // SAFETY: the states are in range, and the vector is borrowed exclusively.
-            shared => unsafe { shared.piece_mut(&states, &mut Vec::new()) }.map(|piece| piece.copy_from_slice(values)),
+            shared => unsafe { shared.piece_mut(&states, &mut unused) }.map(|piece| piece.copy_from_slice(values)),
         }
     }
 
@@ -70,7 +72,9 @@ impl Engine {
         self.over_pieces((&[], &[]), &|_, first, _, _| {
             let mut values = vec![0.0; PIECE.min(self.states() - first) as usize];
             function.fill(first, &mut values)?;
-            let byte = |lanes: &[f64]| (0..).zip(lanes).fold(0u8, |byte, (lane, &value)| byte | u8::from(value != 0.0) << lane);
+            let byte = |lanes: &[f64]| {
+                (0..).zip(lanes).fold(0u8, |byte, (lane, &value)| byte | u8::from(value != 0.0) << lane)
+            };
             let found: Vec<u8> = values.chunks(8).map(byte).collect();
             lock(&bytes)[first as usize / 8..][..found.len()].copy_from_slice(&found);
             Ok(())

@@ -164,7 +164,8 @@ impl Kernel for Step<'_> {
         for index in 0..operands.sliced.slices.len() {
             let at = index * LANES;
             let (inflow, exit) = operands.flows(simd, index);
-            let mut next = simd.mul(simd.mul_add(simd.sub(rate, exit), operands.load(simd, at as isize), inflow), inverse);
+            let mut next =
+                simd.mul(simd.mul_add(simd.sub(rate, exit), operands.load(simd, at as isize), inflow), inverse);
             if let Some(active) = active {
                 next = simd.keep(active.lanes(operands.first as i64 + at as i64), next);
             }
@@ -234,7 +235,8 @@ impl Relax<'_> {
                     let lane = if FORWARD { step } else { lanes - 1 - step };
                     let value = (operands.gather_plain(plain, at + lane) + extra[lane]) * scale[lane];
                     // SAFETY: the entry is this tile's own.
-                    unsafe { AtomicU64::from_ptr(operands.own.add(at + lane).cast()) }.store(value.to_bits(), Ordering::Relaxed);
+                    unsafe { AtomicU64::from_ptr(operands.own.add(at + lane).cast()) }
+                        .store(value.to_bits(), Ordering::Relaxed);
                 }
                 continue;
             }
@@ -282,7 +284,11 @@ impl<S: Simd, const FORWARD: bool> Within<'_, S, FORWARD> {
     /// What each lane sees `distance` lanes back along the sweep.
     #[inline(always)]
     fn behind(&self, finished: S::Lanes, current: S::Lanes, distance: usize) -> S::Lanes {
-        if FORWARD { self.simd.window(finished, current, LANES - distance) } else { self.simd.window(current, finished, distance) }
+        if FORWARD {
+            self.simd.window(finished, current, LANES - distance)
+        } else {
+            self.simd.window(current, finished, distance)
+        }
     }
 
     #[inline(always)]

@@ -137,7 +137,12 @@ impl Engine {
         self.driver.prepare(Order::Serial(direction)).run(&|_, tile, _| lock(&work)(tile))
     }
 
-    pub(super) fn over_tiles<T: Tally>(&self, outputs: &mut [&mut Vector], inputs: &[&Vector], step: &TileStep<'_, T>) -> Result<T> {
+    pub(super) fn over_tiles<T: Tally>(
+        &self,
+        outputs: &mut [&mut Vector],
+        inputs: &[&Vector],
+        step: &TileStep<'_, T>,
+    ) -> Result<T> {
         let (outputs, inputs) = (self.share_all_mut(outputs), self.share_all(inputs));
         let pass = self.driver.prepare(Order::Free);
         let tallies = Tallies::new(pass.tasks.len());

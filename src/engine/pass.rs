@@ -90,7 +90,8 @@ impl Running<'_> {
             let Some(task) = self.pass.tasks.get(index as usize) else { break };
             let is_load = task.tiles.is_empty();
             place.store(if is_load { NOWHERE } else { index }, Ordering::Release);
-            let due = || task.after == 0 || self.places.iter().all(|place| place.0.load(Ordering::SeqCst) >= task.after);
+            let due =
+                || task.after == 0 || self.places.iter().all(|place| place.0.load(Ordering::SeqCst) >= task.after);
             if self.wait_for(|| due().then_some(())).is_none() {
                 break;
             }
@@ -144,7 +145,8 @@ impl Running<'_> {
 
     fn compute(&self, place: usize, task: &Task, workspace: &mut Workspace, work: &TileWork<'_>) -> Result<()> {
         let index = task.block as usize;
-        let mut run = |block: &Block| task.tiles.clone().try_for_each(|tile| work(place, block.tile(tile as usize), workspace));
+        let mut run =
+            |block: &Block| task.tiles.clone().try_for_each(|tile| work(place, block.tile(tile as usize), workspace));
         if let Some(Cached::Unpacked(block)) = &self.pass.held[index] {
             return run(block);
         }

@@ -58,7 +58,8 @@ pub fn tasks(matrix: &Matrix, order: Order, workers: usize, room: Option<Room>) 
     let batch = if order == Order::Free { (tiling.states() / 256).clamp(1 << 11, 1 << 17) } else { 1 };
     let mut tasks = Vec::new();
     for block in 0..matrix.blocks() {
-        let task = |tiles: Range<usize>| Task { after: 0, block: block as u32, tiles: tiles.start as u32..tiles.end as u32 };
+        let task =
+            |tiles: Range<usize>| Task { after: 0, block: block as u32, tiles: tiles.start as u32..tiles.end as u32 };
         tasks.extend(tiling.batches(matrix.tiles_of(block), batch).map(task));
     }
     if order.is_backward() {
@@ -102,7 +103,9 @@ impl Conflicts {
             (0..turns.count).flat_map(move |tile| {
                 let reader = turns.of(tile as u32);
                 let sources = matrix.sources(tile).iter().map(move |&source| turns.of(source));
-                sources.filter(move |&source| source != reader).map(move |source| (source.min(reader), source.max(reader)))
+                sources
+                    .filter(move |&source| source != reader)
+                    .map(move |source| (source.min(reader), source.max(reader)))
             })
         };
         let mut ends = vec![0; turns.count + 1];
@@ -131,7 +134,9 @@ impl Conflicts {
         // The oldest unfinished tile waits for none, so it heads the heap.
         while let Some(&Reverse(oldest)) = ready.peek() {
             let horizon = blocks.of(tasks[oldest].block) + window;
-            while round.len() < workers && ready.peek().is_some_and(|&Reverse(turn)| blocks.of(tasks[turn].block) < horizon) {
+            while round.len() < workers
+                && ready.peek().is_some_and(|&Reverse(turn)| blocks.of(tasks[turn].block) < horizon)
+            {
                 round.extend(ready.pop());
             }
             for Reverse(turn) in round.drain(..) {

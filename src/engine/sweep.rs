@@ -33,4 +33,3 @@ pub struct Sweep<'a> {
     /// SOR's ω: the new value is ω · update + (1 − ω) · old.
     pub relaxation: Option<f64>,
 }
-

@@ -44,7 +44,10 @@ impl Vector {
     pub(super) fn in_memory(states: u64, serial: usize, held: Reservation) -> Result<Self> {
         let bytes = footprint(states) as usize;
         if bytes < OWN_PAGES {
-            return Ok(Self { states, place: Place::Heap { values: vec![Eight::default(); bytes.div_ceil(64)], _held: held } });
+            return Ok(Self {
+                states,
+                place: Place::Heap { values: vec![Eight::default(); bytes.div_ceil(64)], _held: held },
+            });
         }
         let pages = MmapMut::map_anon(bytes)
             .map_err(|error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64))))?;
@@ -132,7 +135,9 @@ impl<'a> Shared<'a> {
         let length = (states.end - states.start) as usize;
         match self {
             // SAFETY: the caller's promise.
-            Self::Memory(origin, _) => Ok(unsafe { std::slice::from_raw_parts(origin.add(states.start as usize), length) }),
+            Self::Memory(origin, _) => {
+                Ok(unsafe { std::slice::from_raw_parts(origin.add(states.start as usize), length) })
+            }
             Self::Disk(disk) => {
                 copy.resize(length, 0.0);
                 disk.read(states.start as i64, copy).map(|()| &copy[..])
@@ -153,7 +158,9 @@ impl<'a> Shared<'a> {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
-                Self::Memory(origin, _) => Ok(std::slice::from_raw_parts_mut(origin.add(states.start as usize), length)),
+                Self::Memory(origin, _) => {
+                    Ok(std::slice::from_raw_parts_mut(origin.add(states.start as usize), length))
+                }
                 Self::Disk(_) => {
                     self.piece(states, copy)?;
                     Ok(copy)

@@ -87,7 +87,9 @@ impl Window {
         self.values.resize(self.values.len().max(length), 0.0);
         let mut rest = &self.stretches[..];
         while let [first, ..] = rest {
-            let joins = |pair: &[Stretch]| pair[1].rows.start - pair[0].rows.end < GAP && pair[1].rows.end - first.rows.start < BOUNCE;
+            let joins = |pair: &[Stretch]| {
+                pair[1].rows.start - pair[0].rows.end < GAP && pair[1].rows.end - first.rows.start < BOUNCE
+            };
             let together;
             (together, rest) = rest.split_at(1 + rest.windows(2).take_while(|pair| joins(pair)).count());
             let span = (together[together.len() - 1].rows.end - first.rows.start) as usize;
@@ -98,7 +100,8 @@ impl Window {
             self.bounce.resize(self.bounce.len().max(span), 0.0);
             disk.read(first.rows.start, &mut self.bounce[..span])?;
             for Stretch { rows, place } in together {
-                let entries = &self.bounce[(rows.start - first.rows.start) as usize..(rows.end - first.rows.start) as usize];
+                let entries =
+                    &self.bounce[(rows.start - first.rows.start) as usize..(rows.end - first.rows.start) as usize];
                 self.values[*place..][..entries.len()].copy_from_slice(entries);
             }
         }

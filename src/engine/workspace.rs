@@ -26,7 +26,8 @@ pub struct Workspaces {
 impl Workspaces {
     pub fn with(&self, work: impl FnOnce(&mut Workspace) -> Result<()>) -> Result<()> {
         let idle = || self.idle.lock().expect("no thread panicked");
-        let mut workspace = idle().pop().unwrap_or_else(|| Workspace { windows: vec![Window::default()], ..Workspace::default() });
+        let mut workspace =
+            idle().pop().unwrap_or_else(|| Workspace { windows: vec![Window::default()], ..Workspace::default() });
         let outcome = work(&mut workspace);
         idle().push(workspace);
         outcome

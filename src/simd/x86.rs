@@ -116,7 +116,8 @@ impl Avx2 {
     fn half_window(self, low: __m256d, high: __m256d, start: usize) -> __m256d {
         unsafe {
             let rotated = _mm256_blendv_pd(high, low, self.nibble(15 << start));
-            let picks = _mm256_add_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(2 * start as i32));
+            let picks =
+                _mm256_add_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(2 * start as i32));
             _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(rotated), picks))
         }
     }

@@ -55,7 +55,8 @@ impl Matrix {
             outcome.inspect_err(|_| next.store(stretches.len(), Ordering::Relaxed))
         })?;
 
-        let Written { mut blocks, mut directory, file, in_memory, .. } = build.written.into_inner().expect("no thread panicked");
+        let Written { mut blocks, mut directory, file, in_memory, .. } =
+            build.written.into_inner().expect("no thread panicked");
         blocks.sort_unstable_by_key(|(entry, _)| entry.tiles.start);
         let bytes;
         (directory.blocks, bytes) = blocks.into_iter().unzip();

@@ -51,7 +51,11 @@ impl Cache {
             budget: budget.clone(),
             packed_bytes: blocks.iter().map(|block| block.length).sum(),
             unpacked_bytes: blocks.iter().map(|block| block.unpacked_bytes).sum(),
-            contents: Mutex::new(Contents { slots: blocks.iter().map(|_| None).collect(), packed_bytes: 0, unpacked_bytes: 0 }),
+            contents: Mutex::new(Contents {
+                slots: blocks.iter().map(|_| None).collect(),
+                packed_bytes: 0,
+                unpacked_bytes: 0,
+            }),
         });
         budget.add_cache(Arc::<Self>::downgrade(&cache));
         cache
@@ -97,7 +101,9 @@ impl Reclaim for Cache {
         let goal = contents.bytes().saturating_sub(bytes);
         for packed_too in [false, true] {
             for block in (0..contents.slots.len()).rev() {
-                if contents.bytes() > goal && (packed_too || matches!(contents.slots[block], Some((Cached::Unpacked(_), _)))) {
+                if contents.bytes() > goal
+                    && (packed_too || matches!(contents.slots[block], Some((Cached::Unpacked(_), _))))
+                {
                     contents.replace(block, None);
                 }
             }

@@ -77,7 +77,8 @@ impl Draft {
         let id = patterns.len() as u32;
         patterns.push(pattern);
         all.extend(groups);
-        pattern_ids.insert_unique(hash, id, |&id| hash_bytes(bytemuck::cast_slice(&all[patterns[id as usize].range()])));
+        pattern_ids
+            .insert_unique(hash, id, |&id| hash_bytes(bytemuck::cast_slice(&all[patterns[id as usize].range()])));
         id
     }
 
@@ -86,10 +87,13 @@ impl Draft {
         let step = |from: u8, outside: u8| {
             groups.iter().fold(0, |reached, group| {
                 let around = u32::from_le_bytes([outside, from, outside, 0]);
-                reached | (around >> (LANES as i64 + self.offsets.values()[group.offset()])) as u8 & self.lanes[group.rates()]
+                reached
+                    | (around >> (LANES as i64 + self.offsets.values()[group.offset()])) as u8
+                        & self.lanes[group.rates()]
             })
         };
-        let depth = std::iter::successors(Some(step(u8::MAX, 0)), |&from| Some(step(from, 0))).take_while(|&lanes| lanes != 0);
+        let depth =
+            std::iter::successors(Some(step(u8::MAX, 0)), |&from| Some(step(from, 0))).take_while(|&lanes| lanes != 0);
         let crosses = if step(0, u8::MAX) != 0 { Near::CROSSES } else { 0 };
         Near { groups: groups.len() as u8, reach: depth.count() as u8 | crosses }
     }
@@ -113,10 +117,12 @@ impl Draft {
         let mut diagonals = Dictionary::<[u64; 3]>::default();
         let mut diagonal_ids = Vec::with_capacity(LANES * self.exits.count());
         for parts in self.exits.values() {
-            diagonal_ids.extend((0..LANES).map(|lane| diagonals.id(&[0, 1, 2].map(|part| parts[part].0[lane].to_bits()))));
+            diagonal_ids
+                .extend((0..LANES).map(|lane| diagonals.id(&[0, 1, 2].map(|part| parts[part].0[lane].to_bits()))));
         }
         let patterns: Vec<u64> = self.patterns.iter().map(|pattern| pattern.to_bits()).collect();
-        let offsets: Vec<u64> = self.offsets.values().iter().map(|offset| (offset << 1 ^ offset >> 63) as u64).collect();
+        let offsets: Vec<u64> =
+            self.offsets.values().iter().map(|offset| (offset << 1 ^ offset >> 63) as u64).collect();
         self.column_lengths.insert(0, 0);
 
         let mut out = Vec::new();

@@ -62,7 +62,9 @@ impl Kernel for Job<'_> {
         let runs = &content.runs;
         let sliced = encoder.group(simd, &columns, runs, draft);
         let (transitions, sources) = match sliced {
-            Some(transitions) => (transitions, all_sources(tiling, encoder.order.iter().map(|&run| &runs[run as usize]))),
+            Some(transitions) => {
+                (transitions, all_sources(tiling, encoder.order.iter().map(|&run| &runs[run as usize])))
+            }
             None => (encoder.write_plain(&columns, runs, draft), main_sources(tiling, &encoder.entries)),
         };
         draft.kinds.push(sliced.is_none().into());
@@ -94,7 +96,13 @@ fn reset<T: Clone + Default>(values: &mut Vec<T>, length: usize) {
 
 impl Encoder {
     /// Appends a tile to `draft`, which must have room for it.
-    pub fn encode(&mut self, tiling: &Tiling, tile: usize, content: &mut Columns, draft: &mut Draft) -> Result<Encoded> {
+    pub fn encode(
+        &mut self,
+        tiling: &Tiling,
+        tile: usize,
+        content: &mut Columns,
+        draft: &mut Draft,
+    ) -> Result<Encoded> {
         let encoded = Level::widest().run(Job { encoder: self, tiling, columns: tiling.columns(tile), content, draft });
         let loops: &[f64] = bytemuck::cast_slice(&self.diagonal[2]);
         if !encoded.largest_exit_rate.is_finite() || loops.contains(&f64::INFINITY) {
@@ -250,7 +258,8 @@ impl Encoder {
             }
             waiting.end = postponed;
             if waiting.is_empty() {
-                let pairs = |&(slice, _): &(u32, Group)| u64::from(std::mem::take(&mut seen[slice as usize]).count_ones());
+                let pairs =
+                    |&(slice, _): &(u32, Group)| u64::from(std::mem::take(&mut seen[slice as usize]).count_ones());
                 return Some(loose[first_group..].iter().map(pairs).sum());
             }
         }

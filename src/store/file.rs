@@ -47,10 +47,13 @@ impl Store {
         }
         let blob = |(position, length, sum)| Blob::on_disk(file.clone(), path.to_owned(), position, length, Some(sum));
         let saved = SavedStates { kind: states_kind, blobs: blobs.into_iter().map(blob).collect() };
-        let states = states::load(saved, directory.tiling.states(), vocabulary.variables.len()).map_err(|error| match error {
-            Error::Input(cause) => damaged(&cause),
-            other => other,
-        })?;
+        let states =
+            states::load(saved, directory.tiling.states(), vocabulary.variables.len()).map_err(
+                |error| match error {
+                    Error::Input(cause) => damaged(&cause),
+                    other => other,
+                },
+            )?;
         let file = Some(Arc::new(BlockFile::new(file, path.to_owned())));
         let home = Home { bytes: vec![None; directory.blocks.len()], file, _held: None };
         let matrix = Arc::new(Matrix::new(context, directory, home)?);
@@ -64,7 +67,10 @@ impl Store {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             Err(error) => Err(error).at(path),
             Ok(_) if start.is_empty() || Self::is_store(&start) => Ok(()),
-            Ok(_) => Err(Error::Input(format!("{} exists and is not a store; remove it or choose another name", path.display()))),
+            Ok(_) => Err(Error::Input(format!(
+                "{} exists and is not a store; remove it or choose another name",
+                path.display()
+            ))),
         }
     }
 
@@ -133,7 +139,8 @@ fn read_catalogue(context: &Context, file: &File, path: &Path) -> Result<(Catalo
         file.read_exact_at(&mut bytes, position).at(path).map(|()| bytes)
     };
     let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
-    let end = file.metadata().at(path)?.len().checked_sub(TRAILER).filter(|&end| end >= HEADER).ok_or_else(cut_short)?;
+    let end =
+        file.metadata().at(path)?.len().checked_sub(TRAILER).filter(|&end| end >= HEADER).ok_or_else(cut_short)?;
     let header = read(0, HEADER)?;
     if !Store::is_store(&header) {
         return Err(damaged("this is not a store"));
@@ -150,6 +157,7 @@ fn read_catalogue(context: &Context, file: &File, path: &Path) -> Result<(Catalo
     if u64::from(crc32fast::hash(&bytes)) != number(&trailer[8..12]) {
         return Err(damaged("the catalogue is damaged: wrong checksum"));
     }
-    let catalogue = postcard::from_bytes(&bytes).map_err(|error| damaged(&format!("the catalogue is damaged: {error}")))?;
+    let catalogue =
+        postcard::from_bytes(&bytes).map_err(|error| damaged(&format!("the catalogue is damaged: {error}")))?;
     Ok((catalogue, start))
 }

@@ -132,10 +132,12 @@ impl Block {
         let is_rate = |rate: &f64| (0.0..f64::INFINITY).contains(rate);
         let rates: &[f64] = bytemuck::cast_slice(&self.rates);
         let is_diagonal = |[exit, rest, own]: &[f64; 3]| is_rate(exit) && rest.abs() <= *exit && is_rate(own);
-        if !(rates.iter().chain(&self.plain_rates).all(is_rate) && self.diagonals.as_chunks().0.iter().all(is_diagonal)) {
+        if !(rates.iter().chain(&self.plain_rates).all(is_rate) && self.diagonals.as_chunks().0.iter().all(is_diagonal))
+        {
             return Err("a rate is negative or not finite");
         }
-        let last_row = self.narrow_rows.iter().max().map(|&row| u64::from(row)).max(self.wide_rows.iter().max().copied());
+        let last_row =
+            self.narrow_rows.iter().max().map(|&row| u64::from(row)).max(self.wide_rows.iter().max().copied());
         let is_offset = |offset: &i64| (1..states).contains(&offset.unsigned_abs());
         if last_row >= Some(states) || !self.offsets.iter().all(is_offset) {
             return Err(BAD_ROW);

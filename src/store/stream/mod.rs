@@ -79,7 +79,9 @@ impl Stream {
             let bytes = in_flight[&request.key].clone();
             let outcome = match count {
                 Ok(count) if request.into.start + count >= bytes.end => Ok(Delivery { buffer: request.buffer, bytes }),
-                Ok(count) if count < ALIGNMENT as usize => Err(io::Error::new(ErrorKind::UnexpectedEof, "the store is cut short")),
+                Ok(count) if count < ALIGNMENT as usize => {
+                    Err(io::Error::new(ErrorKind::UnexpectedEof, "the store is cut short"))
+                }
                 Ok(count) => {
                     let whole = count / ALIGNMENT as usize * ALIGNMENT as usize;
                     request.position += whole as u64;

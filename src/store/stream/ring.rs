@@ -31,7 +31,8 @@ impl Ring {
 impl Storage for Ring {
     fn submit(&mut self, mut request: Request) {
         let target = &mut request.buffer[request.into.clone()];
-        let read = opcode::Read::new(types::Fd(self.file.as_raw_fd()), target.as_mut_ptr(), target.len().min(1 << 30) as u32);
+        let read =
+            opcode::Read::new(types::Fd(self.file.as_raw_fd()), target.as_mut_ptr(), target.len().min(1 << 30) as u32);
         let entry = read.offset(request.position).build().user_data(request.key as u64);
         self.in_flight.insert(request.key, request);
         // SAFETY: the buffer is a mapping, so it stays put. `in_flight` keeps it until the read
@@ -50,7 +51,10 @@ impl Storage for Ring {
             }
             // The ring is valid and never overfull, so io_uring_enter(2) can only ask to be called again.
             if let Err(error) = entered {
-                assert!(matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY | libc::ENOMEM)), "{error}");
+                assert!(
+                    matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY | libc::ENOMEM)),
+                    "{error}"
+                );
             }
         }
     }

@@ -69,7 +69,8 @@ pub fn open_storage(file: &Arc<File>, _depth: usize) -> Box<dyn Storage> {
 fn reopen_direct(file: &File) -> io::Result<File> {
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::OpenOptionsExt;
-    let direct = File::options().read(true).custom_flags(libc::O_DIRECT).open(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    let direct =
+        File::options().read(true).custom_flags(libc::O_DIRECT).open(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
     // Some file systems accept the flag and then refuse the reads.
     direct.read_at(&mut Buffer::map_anon(super::ALIGNMENT as usize)?, 0)?;
     Ok(direct)
