@@ -1,0 +1,5 @@
+//! The generator, against a plain one and at the edges of what models do.
+
+mod oracle;
+mod random;
+mod scale;

@@ -1,0 +1,146 @@
+//! Models that are wide, deep, huge or endless.
+
+use crate::oracle::{compile, disguise};
+use crate::random::compare;
+use ctmc::Error;
+use ctmc::context::{Budget, Context};
+use ctmc::generate::{self, StateSpace};
+use ctmc::store::Tiling;
+use fastrand::Rng;
+use num_bigint::BigUint;
+
+/// Explores in 100 MB.
+fn try_explore(text: &str) -> ctmc::Result<StateSpace> {
+    generate::explore(&Context { memory: Budget::new(100 << 20), ..Context::default() }, &compile(text))
+}
+
+pub fn explore(text: &str) -> StateSpace {
+    try_explore(text).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn refusal(text: &str) -> Error {
+    try_explore(text).err().expect("the model should be refused")
+}
+
+pub fn modules(count: usize, body: impl Fn(usize) -> String) -> String {
+    (0..count).fold("ctmc\n".into(), |text: String, i| text + &format!("module m{i} {} endmodule\n", body(i)))
+}
+
+#[test]
+fn counts_are_exact_past_64_bits_and_thousands_of_levels_fit_the_stack() {
+    let text = modules(3000, |i| format!("x{i} : [0..2]; [] x{i}<2 -> (x{i}'=x{i}+1); [reset] true -> (x{i}'=0);"));
+    let mut space = explore(&text);
+    let states = BigUint::from(3u8).pow(3000);
+    assert_eq!(space.states(), states);
+    assert_eq!(space.transitions().unwrap(), &states * 2000u32 + &states - 1u8);
+    assert!(matches!(space.into_plan(), Err(Error::Resources(_))));
+}
+
+#[test]
+fn a_deep_diagram_is_read_without_recursion() {
+    let previous = |i: usize| if i == 0 { "true".into() } else { format!("x{}", i - 1) };
+    let text = modules(600, |i| format!("x{i} : bool; [] !x{i} & {} -> (x{i}'=true);", previous(i)));
+    assert_eq!(compare(&compile(&text), &mut Rng::with_seed(0)), Some(601));
+}
+
+#[test]
+fn a_guard_may_read_every_variable() {
+    let busy = (0..100).map(|i| format!("x{i}")).collect::<Vec<_>>().join("+");
+    let body = |i| format!("x{i} : [0..1]; [] x{i}=0 & busy<4 -> (x{i}'=1); [] x{i}=1 -> (x{i}'=0);");
+    let mut space = explore(&format!("{}formula busy = {busy};", modules(100, body)));
+    assert_eq!(space.states(), (1 + 100 + 4950 + 161_700 + 3_921_225u32).into());
+    assert_eq!(space.transitions().unwrap(), (2 * (100 + 2 * 4950 + 3 * 161_700 + 4 * 3_921_225u32)).into());
+}
+
+#[test]
+fn a_wide_variable_under_a_narrow_one_is_lifted() {
+    let mut space = explore(
+        "ctmc module queue phase : [0..1]; n : [0..200000];
+         [] phase=0 -> (phase'=1); [] phase=1 & n<200000 -> (phase'=0) & (n'=n+1); [] n>0 -> (n'=n-1); endmodule",
+    );
+    assert_eq!(space.states(), 400_002u32.into());
+    assert_eq!(space.transitions().unwrap(), 800_001u32.into());
+    let (ranking, mut shown) = (space.into_plan().unwrap().ranking, [0; 3]);
+    ctmc::states::States::in_user_order(&ranking, 199_999, &mut shown).unwrap();
+    assert_eq!(shown, [[0, 199_999], [0, 200_000], [1, 0]].map(|state| ranking.index_of(&state).unwrap()));
+}
+
+#[test]
+fn a_bad_declared_order_is_replaced() {
+    let declare = |name| (0..40).map(|i| format!("{name}{i} : bool; ")).collect::<String>();
+    let flips: String = (0..40).map(|i| format!("[] true -> (a{i}'=!a{i}) & (b{i}'=!b{i}); ")).collect();
+    let space = explore(&format!("ctmc module m {} {} {flips} endmodule", declare("a"), declare("b")));
+    assert_eq!(space.states(), (1u64 << 40).into());
+}
+
+#[test]
+fn huge_ranges_cost_nothing() {
+    let text = "ctmc module m x : [-2000000000..2000000000]; y : int;
+        [] x<=1000000000 -> (x'=x+1000000000); [] y>-2000000000 -> (y'=y-500000000); endmodule";
+    assert_eq!(compare(&compile(text), &mut Rng::with_seed(0)), Some(25));
+    assert_eq!(explore(&format!("{text} init x=0 & y>-2 & y<=0 endinit")).states(), 30u8.into());
+}
+
+#[test]
+fn a_model_needs_no_variables() {
+    let mut space = explore("ctmc module m [] true -> 2 : true; endmodule");
+    assert_eq!((space.states(), space.transitions().unwrap()), (1u8.into(), 0u8.into()));
+}
+
+#[test]
+fn an_endless_space_is_refused_by_name() {
+    let text = "ctmc module m phase : [0..2]; spare : [0..3]; backlog : int;
+        [turn] phase<2 -> (phase'=phase+1); [arrive] phase=2 -> (phase'=0) & (backlog'=backlog+1);
+        [] backlog>0 -> (backlog'=backlog-1); [] true -> (spare'=mod(spare+1, 4)); endmodule";
+    let mut hidden = compile(text);
+    disguise(&mut hidden, || true);
+    for error in [refusal(text), generate::explore(&Context::default(), &hidden).err().unwrap()] {
+        assert!(error.to_string().contains("`backlog` is unbounded"), "{error}");
+    }
+}
+
+#[test]
+fn a_far_bound_is_not_taken_for_none() {
+    for guard in ["n<300000", "n!=300000"] {
+        let space = explore(&format!("ctmc module m n : int; [] {guard} -> (n'=n+1); endmodule"));
+        assert_eq!(space.states(), 300_001u32.into());
+    }
+}
+
+#[test]
+fn dead_nodes_are_collected_and_live_ones_are_capped() {
+    // The counter `b` grows by one node a step, which takes several times the cap in all.
+    let tandem = "ctmc module m a : [0..1]; b : [0..1000]; c : [0..7];
+        [] a=0 -> (a'=1); [] a=1 & b<1000 -> (a'=0) & (b'=b+1); [] a=1 & b=1000 & c<7 -> (b'=0) & (c'=c+1); endmodule";
+    let context = Context { memory: Budget::new(14 << 20), ..Context::default() };
+    assert_eq!(generate::explore(&context, &compile(tandem)).unwrap().states(), 16_009u32.into());
+    let counter = compile("ctmc module m n : [0..2000000000]; [] n<2000000000 -> (n'=n+1); endmodule");
+    let error = generate::explore(&context, &counter).err().unwrap();
+    assert!(matches!(error, Error::Resources(_)) && error.to_string().contains("--memory"), "{error}");
+}
+
+#[test]
+fn exploring_can_be_cancelled() {
+    let context = Context::default();
+    context.cancelled.store(true, std::sync::atomic::Ordering::Relaxed);
+    let counter = compile("ctmc module m n : [0..2000000000]; [] n<2000000000 -> (n'=n+1); endmodule");
+    assert!(matches!(generate::explore(&context, &counter), Err(Error::Cancelled)));
+}
+
+#[test]
+fn tiles_of_a_product_form_a_grid_near_the_ideal_width() {
+    let text = modules(3, |i| format!("x{i} : [0..59]; [] x{i}<59 -> (x{i}'=x{i}+1); [] x{i}>0 -> (x{i}'=x{i}-1);"));
+    let tiling = explore(&text).into_plan().unwrap().tiling;
+    let ideal = Tiling::ideal_width(216_000);
+    for tile in 0..tiling.tiles() {
+        let (columns, first_plane) = (tiling.columns(tile), tiling.columns(tile % 4));
+        assert!((ideal * 3 / 4..=ideal).contains(&(columns.end - columns.start)));
+        assert_eq!((columns.start % 60, columns.start % 3600), (0, first_plane.start));
+    }
+}
+
+#[test]
+fn a_product_of_rates_that_no_double_holds_is_refused() {
+    let space = explore(&modules(2, |i| format!("x{i} : bool; [a] !x{i} -> 1e-200 : (x{i}'=true);")));
+    assert!(space.into_plan().is_err_and(|error| error.to_string().contains("too small")));
+}
