@@ -88,7 +88,8 @@ pub mod engine;
 #[doc(hidden)]
 pub mod graph;
 
-// elimination
+#[doc(hidden)]
+pub mod elimination;
 
 // methods
 

@@ -1,0 +1,85 @@
+//! Whether elimination is worth trying, and how hard it tries.
+
+use crate::analysis::Shortfall;
+use crate::elimination::{Arithmetic, Solver};
+use crate::engine::{Direction, Engine};
+use crate::error::{Error, Result};
+
+/// How many tiles are looked at to judge a chain's shape.
+const SAMPLES: usize = 32;
+
+/// What elimination is likely to cost, judged from the distances that transitions span.
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    /// In passes over the matrix. A chain in a poor order may take far fewer.
+    pub passes: f64,
+    /// Whether the chain is so small, long or flat that iteration would probably take longer.
+    pub promising: bool,
+}
+
+/// Takes less than a pass.
+pub fn estimate(engine: &Engine) -> Result<Estimate> {
+    let states = engine.states() as f64;
+    let width = typical_span(engine)? as f64;
+    // Nanoseconds: a band costs width² multiply-adds for each state, and a dissected grid 30 · width.
+    let arithmetic = 0.04 * states * (width * width).min(30.0 * width + width.powi(3) / states);
+    let cost = 2e4 + 200.0 * states + 40.0 * engine.matrix().transitions() as f64 + 1.5 * arithmetic;
+    let passes = cost / pass_cost(engine);
+    // Sweeps carry news against their direction by one level each, and need several crossings.
+    let sweeps = 200.0 + 8.0 * states / width;
+    Ok(Estimate { passes, promising: passes <= sweeps || cost <= 1e6 })
+}
+
+/// The median, over some tiles, of the furthest that a transition into the tile comes from.
+fn typical_span(engine: &Engine) -> Result<u64> {
+    let every = engine.matrix().tiling().tiles().div_ceil(SAMPLES);
+    let (mut spans, mut index) = (Vec::new(), 0);
+    engine.scan(Direction::Forward, |tile| {
+        if index % every == 0 {
+            let mut span = 1;
+            tile.for_each_diagonal(false, |row, column, _| span = span.max(row.abs_diff(column as i64)));
+            spans.push(span);
+        }
+        index += 1;
+        Ok(())
+    })?;
+    spans.sort_unstable();
+    Ok(spans[spans.len() / 2])
+}
+
+/// Nanoseconds of one core.
+fn pass_cost(engine: &Engine) -> f64 {
+    300.0 + 0.5 * (engine.states() + engine.matrix().transitions()) as f64
+}
+
+/// An answer that may fall short of the precision.
+pub(super) trait Attempt {
+    fn shortfall(&mut self) -> &mut Option<Shortfall>;
+}
+
+/// Runs `attempt` in the fastest arithmetic, and again in wide numbers if rounding spoiled it.
+pub(super) fn escalate<T: Attempt>(
+    engine: &Engine,
+    budget: f64,
+    attempt: &dyn Fn(&mut Solver<'_>) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut solver = Solver {
+        context: engine.context(),
+        arithmetic: Arithmetic::Fastest,
+        budget: budget * pass_cost(engine),
+        used_doubles: false,
+    };
+    let mut first = match attempt(&mut solver) {
+        Err(Error::Resources(_)) if budget.is_finite() => return Ok(None),
+        outcome => outcome?,
+    };
+    if *first.shortfall() == Some(Shortfall::Rounding) && solver.used_doubles {
+        solver.arithmetic = Arithmetic::Wide;
+        match attempt(&mut solver) {
+            Err(Error::Resources(_)) => {}
+            Err(Error::TimeLimit) => *first.shortfall() = Some(Shortfall::TimeLimit),
+            second => return second.map(Some),
+        }
+    }
+    Ok(Some(first))
+}
