@@ -85,8 +85,8 @@ impl Cutter {
         self.counts.clear();
         self.counts.resize((0..AXES).map(|axis| usize::from(most[axis] - least[axis])).max()? + 1, [0; AXES]);
         for point in points {
-            for axis in 0..AXES {
-                self.counts[usize::from(point.at[axis] - least[axis])][axis] += 1;
+            for (axis, (at, least)) in point.at.iter().zip(least).enumerate() {
+                self.counts[usize::from(at - least)][axis] += 1;
             }
         }
         let (mut best, mut best_ratio) = (None, f64::INFINITY);

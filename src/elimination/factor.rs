@@ -125,7 +125,8 @@ impl<T: Number> Job<'_, T> {
         let trunk = steps.clone().rfind(|&step| plan.steps[step].first > steps.start)? + 1;
         let (low, high) = (plan.cost_before(steps.start), plan.cost_before(trunk));
         let imbalance = |cut: usize| (plan.cost_before(cut) - low.midpoint(high)).abs() as u64;
-        let cuts = std::iter::successors(Some(trunk), |&end| Some(plan.steps[end - 1].first).filter(|&cut| cut > steps.start));
+        let cuts =
+            std::iter::successors(Some(trunk), |&end| Some(plan.steps[end - 1].first).filter(|&cut| cut > steps.start));
         let cut = cuts.skip(1).min_by_key(|&cut| imbalance(cut))?;
         (high - low > SHARED).then_some((cut, trunk))
     }
@@ -178,7 +179,8 @@ impl<T: Number> Job<'_, T> {
     fn add_rates(&self, step: &Step, layout: Layout, front: &mut [T]) {
         let (boundary, Layout { leak, stride, .. }) = (self.plan.boundary(step), layout);
         let in_boundary = |position: u32| layout.rest + boundary.partition_point(|&other| other < position);
-        let mut add = |row: usize, column: usize, rate: T| front[row * stride + column] = front[row * stride + column] + rate;
+        let mut add =
+            |row: usize, column: usize, rate: T| front[row * stride + column] = front[row * stride + column] + rate;
         for (pivot, &node) in self.plan.nodes[step.pivots.start as usize..step.pivots.end as usize].iter().enumerate() {
             let scale = self.scales[node as usize];
             if scale == 0.0 {
@@ -208,7 +210,14 @@ impl<T: Number> Job<'_, T> {
         }
     }
 
-    fn add_remainder(&self, step: &Step, layout: Layout, front: &mut [T], child: &Remainder<T>, runs: &mut Vec<Range<usize>>) {
+    fn add_remainder(
+        &self,
+        step: &Step,
+        layout: Layout,
+        front: &mut [T],
+        child: &Remainder<T>,
+        runs: &mut Vec<Range<usize>>,
+    ) {
         let (boundary, inherited) = (self.plan.boundary(step), self.plan.boundary(&self.plan.steps[child.step]));
         let mut passed = 0;
         let place = |&position: &u32| {

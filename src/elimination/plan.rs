@@ -75,7 +75,8 @@ impl Plan {
         if first_cost < worth_it * MINIMUM_DEGREE_PER_LINK * links.count() as f64 || links.count() >= 1 << 29 {
             return first;
         }
-        match Order::by_minimum_degree(context, links).and_then(|order| Self::following(context, links, order, first_cost))
+        match Order::by_minimum_degree(context, links)
+            .and_then(|order| Self::following(context, links, order, first_cost))
         {
             Err(Error::Resources(_)) if first.is_ok() => first,
             second => second,
@@ -111,7 +112,8 @@ impl Plan {
             boundary.sort();
 
             let first = children.first().map_or(plan.steps.len(), |&child| plan.steps[child].first);
-            let mut step = Step { pivots, boundary: 0..boundary.len(), children: children.len(), first, cost_so_far: 0.0 };
+            let mut step =
+                Step { pivots, boundary: 0..boundary.len(), children: children.len(), first, cost_so_far: 0.0 };
             roots.truncate(roots.len() - step.children);
             padding = plan.absorb_last_child(&mut step, padding);
             step.boundary = plan.boundaries.len()..plan.boundaries.len() + boundary.len();

@@ -131,7 +131,8 @@ impl Solver<'_> {
     }
 
     fn prefers_doubles(&self, plan: &Plan) -> bool {
-        self.arithmetic == Arithmetic::Doubles || (self.arithmetic == Arithmetic::Fastest && wide_cost(plan) > WIDE_IS_FREE)
+        self.arithmetic == Arithmetic::Doubles
+            || (self.arithmetic == Arithmetic::Fastest && wide_cost(plan) > WIDE_IS_FREE)
     }
 
     fn job<'a, T>(
@@ -141,7 +142,15 @@ impl Solver<'_> {
         sides: usize,
         right: &'a (dyn Fn(u32, usize) -> T + Sync),
     ) -> Job<'a, T> {
-        Job { context: self.context, links: problem.links, plan: problem.plan, scales, side: problem.side, sides, right }
+        Job {
+            context: self.context,
+            links: problem.links,
+            plan: problem.plan,
+            scales,
+            side: problem.side,
+            sides,
+            right,
+        }
     }
 
     fn in_wide_numbers(&self, problem: Problem<'_>) -> Result<Vec<Solution>> {
@@ -173,7 +182,8 @@ impl Solver<'_> {
         let Some(scales) = self.scales(problem)? else { return Ok(Err(None)) };
         let scales = &*scales;
         // Scaling a row changes that node's unit of time by this power of two.
-        let clock = |scale: f64| if scale == 0.0 { 0 } else { Wide::from(scale).ceiling_exponent() - 1 - UNIT_EXPONENT };
+        let clock =
+            |scale: f64| if scale == 0.0 { 0 } else { Wide::from(scale).ceiling_exponent() - 1 - UNIT_EXPONENT };
         let (clock_in, clock_out) = if side == Side::Rewards { (1, 0) } else { (0, 1) };
         let entry = |vector: &[Wide], node: usize| vector[node].shifted(clock_in * clock(scales[node]));
         let totals: Vec<Wide> = vectors.iter().map(|vector| (0..count).map(|node| entry(vector, node)).sum()).collect();
@@ -182,9 +192,10 @@ impl Solver<'_> {
         let share = i64::from(count.next_power_of_two().ilog2());
         let right = |node: u32, side: usize| match vectors.get(side) {
             Some(vector) if vector[node as usize].is_zero() => 0.0,
-            Some(vector) => {
-                entry(vector, node as usize).shifted(UNIT_EXPONENT - totals[side].ceiling_exponent()).to_f64().significant()
-            }
+            Some(vector) => entry(vector, node as usize)
+                .shifted(UNIT_EXPONENT - totals[side].ceiling_exponent())
+                .to_f64()
+                .significant(),
             None => power_of_two(UNIT_EXPONENT - share),
         };
         let job = self.job(problem, scales, vectors.len() + 1, &right);
@@ -204,7 +215,8 @@ impl Solver<'_> {
 
         let steps = Wide::from(2.0 * steps.max(1.0));
         let slowest = scales.iter().copied().fold(0.0, f64::max);
-        let dropped = (Wide::from(job.numbers() as f64) * steps * steps).shifted(3 - UNIT_EXPONENT + clock_out * clock(slowest));
+        let dropped =
+            (Wide::from(job.numbers() as f64) * steps * steps).shifted(3 - UNIT_EXPONENT + clock_out * clock(slowest));
         let solution = |side: usize| {
             let exponent = totals[side].ceiling_exponent();
             let values = self.by_node(plan, |position, node| {

@@ -71,7 +71,11 @@ impl Wide {
 
     pub fn to_bounds(self) -> Bounds {
         let value = self.to_f64();
-        if self.is_zero() { Bounds::exact(0.0) } else { Bounds::new(value.next_down().max(0.0), value, value.next_up()) }
+        if self.is_zero() {
+            Bounds::exact(0.0)
+        } else {
+            Bounds::new(value.next_down().max(0.0), value, value.next_up())
+        }
     }
 }
 

@@ -44,11 +44,19 @@ pub fn until_exit_per_state(
 ) -> Result<Option<Enclosure>> {
     escalate(engine, budget, &|solver| match question {
         Question::Enters(target) => enters(engine, solver, inside, target, goal),
-        Question::Accumulates(measure) => accumulates(engine, solver, inside, Measure { indicator: false, ..measure }, goal),
+        Question::Accumulates(measure) => {
+            accumulates(engine, solver, inside, Measure { indicator: false, ..measure }, goal)
+        }
     })
 }
 
-fn enters(engine: &Engine, solver: &mut Solver<'_>, inside: &StateSet, target: &StateSet, goal: Goal) -> Result<Enclosure> {
+fn enters(
+    engine: &Engine,
+    solver: &mut Solver<'_>,
+    inside: &StateSet,
+    target: &StateSet,
+    goal: Goal,
+) -> Result<Enclosure> {
     let mut target = target.duplicate(engine.context())?;
     target.subtract(inside);
     let decided = decide_until(engine, Some(inside), &target)?;
@@ -56,10 +64,13 @@ fn enters(engine: &Engine, solver: &mut Solver<'_>, inside: &StateSet, target: &
     open.subtract(&decided.never);
     open.subtract(&decided.surely);
     let verdict = |state: u64| {
-        [&decided.surely, &decided.never].map(|set| Magnitude::exact(if set.contains(state) { Wide::ONE } else { Wide::ZERO }))
+        [&decided.surely, &decided.never]
+            .map(|set| Magnitude::exact(if set.contains(state) { Wide::ONE } else { Wide::ZERO }))
     };
     let expected = Expected::on_exit(engine, solver, &open, &verdict)?;
-    enclose(engine, &|state| combine(expected.at(state).unwrap_or_else(|| verdict(state)), Some(CERTAIN), goal.precision))
+    enclose(engine, &|state| {
+        combine(expected.at(state).unwrap_or_else(|| verdict(state)), Some(CERTAIN), goal.precision)
+    })
 }
 
 fn accumulates(

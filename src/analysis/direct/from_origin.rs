@@ -102,7 +102,9 @@ pub fn absorption(
         let fate = |(class, leader): (usize, u64)| {
             let mut probability = share(class).to_bounds();
             if Some(class) == likeliest {
-                let others = (0..count).filter(|&other| other != class).fold(Magnitude::default(), |sum, other| sum + share(other));
+                let others = (0..count)
+                    .filter(|&other| other != class)
+                    .fold(Magnitude::default(), |sum, other| sum + share(other));
                 probability = probability.intersection(course.whole - others.to_bounds());
             }
             met &= probability.meets(goal.precision);
@@ -142,7 +144,14 @@ impl<'a> Course<'a> {
         }
         let classes = closed_classes(engine, Some(&transient))?;
         transient.subtract(&classes.recurrent);
-        Ok(Self { engine, origin, transient, classes, mass, whole: whole.intersection(Magnitude::exact(mass).to_bounds()) })
+        Ok(Self {
+            engine,
+            origin,
+            transient,
+            classes,
+            mass,
+            whole: whole.intersection(Magnitude::exact(mass).to_bounds()),
+        })
     }
 
     fn class_of(&self, recurrent: u64) -> usize {
@@ -158,7 +167,8 @@ impl<'a> Course<'a> {
             return Weights::stationary(self.engine, solver, &self.classes, &|_| Magnitude::exact(self.mass));
         }
         let times = self.times(solver)?;
-        let exits = times.exits(self.engine, self.origin, self.classes.count() as usize, &|state| self.class_of(state))?;
+        let exits =
+            times.exits(self.engine, self.origin, self.classes.count() as usize, &|state| self.class_of(state))?;
         Weights::stationary(self.engine, solver, &self.classes, &|class| exits.get(class, &times.solution))
     }
 }

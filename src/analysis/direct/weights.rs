@@ -46,7 +46,11 @@ impl Weights {
         }
         let mut solution = solver.stationary(&system, &class_of)?;
         let mut totals = Sums::new(engine, classes.count() as usize)?;
-        solution.values.iter().zip(&*class_of).for_each(|(&value, &class)| totals.add(class as usize, value, Wide::ONE));
+        solution
+            .values
+            .iter()
+            .zip(&*class_of)
+            .for_each(|(&value, &class)| totals.add(class as usize, value, Wide::ONE));
 
         let mut factors = Buffer::zeros(engine.context(), classes.count() as usize)?;
         let (mut relative, mut absolute) = (0.0_f64, Wide::ZERO);
@@ -55,10 +59,15 @@ impl Weights {
             let factor = share(class) * total.reciprocal();
             // No value of the class exceeds their total, so none gets a larger error than this.
             let largest = Magnitude { absolute: solution.absolute, ..total } * factor;
-            (*slot, relative, absolute) = (factor.value, relative.max(largest.relative), absolute.max(largest.absolute));
+            (*slot, relative, absolute) =
+                (factor.value, relative.max(largest.relative), absolute.max(largest.absolute));
         }
         let factors = &*factors;
-        solution.values.iter_mut().zip(&*class_of).for_each(|(value, &class)| *value = *value * factors[class as usize]);
+        solution
+            .values
+            .iter_mut()
+            .zip(&*class_of)
+            .for_each(|(value, &class)| *value = *value * factors[class as usize]);
         Ok(Self { nodes: system.nodes, solution: Solution { relative, absolute, ..solution } })
     }
 
