@@ -96,7 +96,8 @@ pub mod elimination;
 #[doc(hidden)]
 pub mod analysis;
 
-// check
+#[doc(hidden)]
+pub mod check;
 
 mod api;
 

@@ -6,11 +6,13 @@
 mod adjacency;
 mod classes;
 mod components;
+mod endless;
 mod numbering;
 mod paths;
 mod reach;
 
 pub use classes::{ClosedClasses, closed_classes};
+pub use endless::endless;
 pub use numbering::Numbering;
 pub use paths::shortest_path;
 pub use reach::{Decided, decide_until, predecessors, reach_backward, reach_forward, successors};

@@ -35,16 +35,19 @@ impl PropertyList {
     /// Asks for one of the file's properties by its name, or else for a formula, which may use the
     /// file's constants and labels. Once any is selected, only the selected ones are checked.
     pub fn select(&mut self, formula_or_name: &str) -> Result<()> {
-        let whole = Span::whole("property", formula_or_name);
-        let names = || self.file.properties.iter().filter_map(|(name, _)| name.as_ref());
-        let property = if names().any(|name| name.text() == formula_or_name) {
-            (None, Node { span: whole.clone(), form: Form::Label(whole) })
+        if self.file.properties.iter().any(|(name, _)| name.as_ref().is_some_and(|name| name.text() == formula_or_name)) {
+            self.select_label(formula_or_name);
         } else {
-            Parser::new(&whole)?.lone_property()?
-        };
-        self.selected.push(property);
-        self.text_length += formula_or_name.len();
+            self.selected.push(Parser::new(&Span::whole("property", formula_or_name))?.lone_property()?);
+            self.text_length += formula_or_name.len();
+        }
         Ok(())
+    }
+
+    /// Asks for what the name means in double quotes, whatever characters it has.
+    pub fn select_label(&mut self, name: &str) {
+        let span = Span::whole("property", name);
+        self.selected.push((None, Node { span: span.clone(), form: Form::Label(span) }));
     }
 
     pub fn is_empty(&self) -> bool {
