@@ -71,7 +71,9 @@ impl<'a> Checker<'a> {
         }
         if *reduction == State && states.surely.count() > 1 {
             let count = states.surely.count();
-            return Err(span.error(format!("this filter needs one state and has {count}; ask for `min`, `max` or `avg`")));
+            return Err(
+                span.error(format!("this filter needs one state and has {count}; ask for `min`, `max` or `avg`"))
+            );
         }
         Ok((*reduction, value, states))
     }
@@ -83,7 +85,8 @@ impl<'a> Checker<'a> {
             states = self.first(&states)?;
         }
         if reduction == Count && states.is_decided() && Properties::operators_in(value).is_empty() {
-            let count = self.truth(&Expr::all([self.operator(operator).operands()[1].clone(), value.clone()]))?.surely.count();
+            let count =
+                self.truth(&Expr::all([self.operator(operator).operands()[1].clone(), value.clone()]))?.surely.count();
             return Ok(Values::Uniform(Bounds::exact(count as f64)));
         }
         let totals = self.totals(value, &states)?;
@@ -126,7 +129,11 @@ impl<'a> Checker<'a> {
             }
             Ok(!states.surely.contains(state))
         })?;
-        Ok(if candidates.count() == 1 { Truth::decided(candidates) } else { Truth::between(self.engine.state_set()?, candidates) })
+        Ok(if candidates.count() == 1 {
+            Truth::decided(candidates)
+        } else {
+            Truth::between(self.engine.state_set()?, candidates)
+        })
     }
 
     /// Bounds cannot prove a tie, so a computed value within the precision of the extreme counts as one.
@@ -151,14 +158,21 @@ impl<'a> Checker<'a> {
     /// Sends the values of every `print` and `printall` filter to the observer.
     pub fn print(&mut self) -> Result<()> {
         for (operator, _) in &self.properties.operators {
-            let Operator::Filter { reduction: reduction @ (Reduction::Print | Reduction::PrintAll), value, kind, states } = operator
+            let Operator::Filter {
+                reduction: reduction @ (Reduction::Print | Reduction::PrintAll),
+                value,
+                kind,
+                states,
+            } = operator
             else {
                 continue;
             };
             let (states, values) = (self.truth(states)?.possibly, self.enclosed(value)?);
             self.in_user_order(&mut |state| {
                 let value = states.contains(state).then(|| values.at(state)).transpose()?;
-                if let Some(value) = value.filter(|value| *reduction == Reduction::PrintAll || *value != Bounds::exact(0.0)) {
+                if let Some(value) =
+                    value.filter(|value| *reduction == Reduction::PrintAll || *value != Bounds::exact(0.0))
+                {
                     let text = match kind {
                         Type::Bool if value.is_exact() => (value.lower != 0.0).to_string(),
                         Type::Bool => "undecided".into(),

@@ -56,7 +56,10 @@ impl Checker<'_> {
         let mut batches: Vec<(Batch, Vec<Task>)> = Vec::new();
         let mut waiting = Vec::new();
         for operator in operators {
-            let numerical = matches!(self.operator(operator), Operator::Probability(_) | Operator::LongRun(_) | Operator::Reward(..));
+            let numerical = matches!(
+                self.operator(operator),
+                Operator::Probability(_) | Operator::LongRun(_) | Operator::Reward(..)
+            );
             if !numerical || self.from_start.contains_key(&(start, operator)) {
                 continue;
             }
@@ -116,7 +119,8 @@ impl Checker<'_> {
     fn solve(&self, batch: &Batch, tasks: &[Task], start: &[(u64, f64)]) -> Result<Solved> {
         let (engine, origin, goal) = (self.engine, Origin::States(start), self.goal);
         let mut quantities = Vec::new();
-        let positions: Vec<_> = tasks.iter().map(|task| quantity(task).map(|it| position(&mut quantities, it))).collect();
+        let positions: Vec<_> =
+            tasks.iter().map(|task| quantity(task).map(|it| position(&mut quantities, it))).collect();
         let functions: Vec<_> = quantities.into_iter().map(|quantity| self.function(quantity)).collect();
         let measures: Vec<_> = functions.iter().map(Function::measure).collect();
         Ok(match (batch, &tasks[0]) {
@@ -125,7 +129,7 @@ impl Checker<'_> {
                 let mut times = Vec::new();
                 let time = |task: &Task| if let Task::Timed(_, time, _) = task { Some(*time) } else { None };
                 let moments: Vec<_> = tasks.iter().filter_map(time).map(|time| position(&mut times, time)).collect();
-                let answers = analysis::transient(engine, origin, &times, *reading, &measures, goal)?;
+                let answers = analysis::transient(engine, origin, &times, *reading, &measures, &goal)?;
                 let values = moments.iter().zip(positions.iter().flatten()).map(|(&at, &of)| answers[at].values[of]);
                 let shortfall = answers.iter().find_map(|answer| answer.shortfall.clone());
                 Solved { values: values.collect(), shortfall, method: answers[0].method }
@@ -139,7 +143,7 @@ impl Checker<'_> {
             }
             (_, Task::Path(Paths::Next(target))) => Solved::by_graph(vec![super::next::from(engine, start, target)?]),
             (_, Task::Path(Paths::Until { stay, goal: target, window, negated })) => {
-                analysis::until(engine, origin, task::until(stay, target, *window, *negated), goal)?.into()
+                analysis::until(engine, origin, task::until(stay, target, *window, *negated), &goal)?.into()
             }
             _ => Solved::by_graph(vec![Bounds::exact(f64::INFINITY); tasks.len()]),
         })

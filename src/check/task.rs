@@ -50,7 +50,11 @@ impl<T> Bracket<T> {
 
     /// For something that grows with a condition.
     pub fn rising(truth: Truth, make: impl Fn(Rc<StateSet>) -> T) -> Self {
-        if truth.is_decided() { Self::Exactly(make(truth.surely)) } else { Self::Between(make(truth.surely), make(truth.possibly)) }
+        if truth.is_decided() {
+            Self::Exactly(make(truth.surely))
+        } else {
+            Self::Between(make(truth.surely), make(truth.possibly))
+        }
     }
 
     fn reversed(self) -> Self {
@@ -86,7 +90,9 @@ impl<'a> Checker<'a> {
     pub fn tasks(&mut self, operator: usize) -> Result<Option<Bracket<Task>>> {
         Ok(Some(match self.operator(operator) {
             Operator::Probability(path) => self.paths(path)?.map(|paths| self.path_task(paths))?,
-            Operator::LongRun(holds) => Bracket::rising(self.truth(holds)?, |set| Task::LongRun(Quantity::Indicator(set))),
+            Operator::LongRun(holds) => {
+                Bracket::rising(self.truth(holds)?, |set| Task::LongRun(Quantity::Indicator(set)))
+            }
             Operator::Reward(structure, query) => {
                 let reward = Quantity::Reward(*structure, !matches!(query, RewardQuery::Instant(_)));
                 Bracket::Exactly(match query {
@@ -97,7 +103,9 @@ impl<'a> Checker<'a> {
                     RewardQuery::Until(goal) => {
                         let goal = self.truth(goal)?;
                         let bounded = goal.is_decided() || !self.can_be_negative(&reward)?;
-                        return Ok(bounded.then(|| Bracket::rising(goal, |goal| Task::Reach(reward.clone(), goal)).reversed()));
+                        return Ok(
+                            bounded.then(|| Bracket::rising(goal, |goal| Task::Reach(reward.clone(), goal)).reversed())
+                        );
                     }
                 })
             }
@@ -115,7 +123,8 @@ impl<'a> Checker<'a> {
         if decided {
             return Ok(Bracket::Exactly(fewest));
         }
-        let bracket = Bracket::Between(fewest, Paths::Until { stay: stay.possibly, goal: goal.possibly, window, negated });
+        let bracket =
+            Bracket::Between(fewest, Paths::Until { stay: stay.possibly, goal: goal.possibly, window, negated });
         Ok(if negated { bracket.reversed() } else { bracket })
     }
 

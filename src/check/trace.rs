@@ -31,7 +31,8 @@ impl Checker<'_> {
     }
 
     fn walk(&self, from: &StateSet, paths: &Paths) -> Result<Option<Walk>> {
-        let finite = |through, to| Ok(graph::shortest_path(self.engine, from, Some(through), to)?.map(|path| (path, None)));
+        let finite =
+            |through, to| Ok(graph::shortest_path(self.engine, from, Some(through), to)?.map(|path| (path, None)));
         match paths {
             Paths::Next(goal) => {
                 let Some(first) = from.iter().next() else { return Ok(None) };
@@ -64,7 +65,9 @@ impl Checker<'_> {
         let endless = graph::endless(self.engine, within, &looping)?;
         let Some(cycle) = self.cycle(from, &endless)? else { return Ok(None) };
         let on_cycle = self.set_of(cycle.iter().copied())?;
-        let Some(mut path) = graph::shortest_path(self.engine, from, Some(&endless), &on_cycle)? else { return Ok(None) };
+        let Some(mut path) = graph::shortest_path(self.engine, from, Some(&endless), &on_cycle)? else {
+            return Ok(None);
+        };
         let entry = path.len() - 1;
         let position = cycle.iter().position(|&state| state == path[entry]).unwrap_or(0);
         path.extend(cycle[position + 1..].iter().chain(&cycle[..position]));

@@ -27,7 +27,11 @@ impl Truth {
     }
 
     pub fn between(surely: StateSet, possibly: StateSet) -> Self {
-        if surely == possibly { Self::decided(surely) } else { Self { surely: surely.into(), possibly: possibly.into() } }
+        if surely == possibly {
+            Self::decided(surely)
+        } else {
+            Self { surely: surely.into(), possibly: possibly.into() }
+        }
     }
 
     pub fn is_decided(&self) -> bool {

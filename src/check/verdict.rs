@@ -75,14 +75,18 @@ impl Checker<'_> {
         let obstacle = self.obstacle(&property.value);
         let is_settled = match outcome.value {
             Value::Truth(holds) => holds.is_some(),
-            Value::Number(value) => value.meets(self.wanted) || (obstacle.is_none() && self.is_plain_reward(&property.value)),
+            Value::Number(value) => {
+                value.meets(self.wanted) || (obstacle.is_none() && self.is_plain_reward(&property.value))
+            }
             Value::Range { least, greatest } => least.meets(self.wanted) && greatest.meets(self.wanted),
         };
         let may_improve = !is_settled && obstacle.is_none();
         outcome.shortfall = match (outcome.value, obstacle) {
             _ if is_settled => None,
             (Value::Truth(_), None | Some(Shortfall::Rounding)) => Some(self.too_close(&property.value)),
-            (_, None | Some(Shortfall::Rounding)) if self.has_undecided_condition(&property.value) => Some(self.too_close(&property.value)),
+            (_, None | Some(Shortfall::Rounding)) if self.has_undecided_condition(&property.value) => {
+                Some(self.too_close(&property.value))
+            }
             (_, obstacle) => obstacle.or(Some(Shortfall::Rounding)),
         };
         if let Value::Truth(Some(holds)) = outcome.value {
@@ -127,7 +131,14 @@ impl Checker<'_> {
         };
         let is_uniform = |operator: &Operator| matches!(operator, Operator::Filter { reduction, .. } if !matches!(reduction, Reduction::ArgMin | Reduction::ArgMax));
         let is_about_paths = |operator: &Operator| {
-            !matches!(operator, Operator::Initial | Operator::Deadlock | Operator::State(_) | Operator::Filter { .. } | Operator::Exists(_))
+            !matches!(
+                operator,
+                Operator::Initial
+                    | Operator::Deadlock
+                    | Operator::State(_)
+                    | Operator::Filter { .. }
+                    | Operator::Exists(_)
+            )
         };
         match &self.store.initial {
             Initial::Distribution(states) => match states[..] {
@@ -145,7 +156,9 @@ impl Checker<'_> {
     /// The numerical operator that is all of this expression.
     fn numerical(&self, expression: &Expr) -> Option<&Operator> {
         let operator = self.properties.lone_operator(expression);
-        operator.filter(|operator| matches!(operator, Operator::Probability(_) | Operator::LongRun(_) | Operator::Reward(..)))
+        operator.filter(|operator| {
+            matches!(operator, Operator::Probability(_) | Operator::LongRun(_) | Operator::Reward(..))
+        })
     }
 
     /// Whether an analysis alone gave this value. For rewards of both signs it measures the
@@ -187,11 +200,15 @@ impl Checker<'_> {
 
     fn too_close(&self, expression: &Expr) -> Shortfall {
         let only = match Properties::operators_in(expression)[..] {
-            [operator] if !self.has_undecided_condition(expression) => self.start(expression).and_then(|start| self.from_start.get(&(start, operator))),
+            [operator] if !self.has_undecided_condition(expression) => {
+                self.start(expression).and_then(|start| self.from_start.get(&(start, operator)))
+            }
             _ => None,
         };
         Shortfall::Stalled(match only {
-            Some(Bounds { lower, upper, .. }) => format!("the value is in [{lower:?}, {upper:?}], too close to the threshold to decide"),
+            Some(Bounds { lower, upper, .. }) => {
+                format!("the value is in [{lower:?}, {upper:?}], too close to the threshold to decide")
+            }
             None => "in some states a value is too close to a threshold to decide".into(),
         })
     }

@@ -35,7 +35,8 @@ impl PropertyList {
     /// Asks for one of the file's properties by its name, or else for a formula, which may use the
     /// file's constants and labels. Once any is selected, only the selected ones are checked.
     pub fn select(&mut self, formula_or_name: &str) -> Result<()> {
-        if self.file.properties.iter().any(|(name, _)| name.as_ref().is_some_and(|name| name.text() == formula_or_name)) {
+        if self.file.properties.iter().any(|(name, _)| name.as_ref().is_some_and(|name| name.text() == formula_or_name))
+        {
             self.select_label(formula_or_name);
         } else {
             self.selected.push(Parser::new(&Span::whole("property", formula_or_name))?.lone_property()?);
