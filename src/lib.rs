@@ -104,6 +104,7 @@ mod api;
 pub use analysis::{Method, Shortfall};
 pub use api::*;
 pub use bounds::Bounds;
+pub use check::{Trace, Value};
 pub use context::{Observer, Progress};
 pub use error::{Error, Result};
 pub use expr::{Binary, Expr, Type, Unary};

@@ -201,11 +201,9 @@ impl<'a> Analysis<'a> {
     }
 
     fn finish(self) -> Result<Outcome> {
-        let seconds = self.started.elapsed().as_secs_f64();
-        let mut solution = self.chain.blank_solution(&self.store)?;
+        let mut solution =
+            self.chain.solution(&self.store, self.method, self.engine.passes(), self.started.elapsed())?;
         (solution.results, solution.distributions) = (self.results, self.distributions);
-        solution.stats.method = self.method.into();
-        (solution.stats.passes, solution.stats.solve_seconds) = (self.engine.passes(), seconds);
         Ok(Outcome::new(solution, self.shortfall))
     }
 }

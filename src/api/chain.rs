@@ -119,14 +119,20 @@ impl Chain {
     }
 
     /// A solution with this chain's sizes and no results.
-    pub(super) fn blank_solution(&self, store: &Store) -> Result<Solution> {
+    pub(super) fn solution(
+        &self,
+        store: &Store,
+        method: &'static str,
+        passes: u64,
+        spent: Duration,
+    ) -> Result<Solution> {
         let (generate_seconds, store_bytes) = (self.work().spent.as_secs_f64(), store.matrix.stored_bytes()?);
         Ok(Solution {
             states: Some(store.matrix.states()),
             transitions: Some(store.matrix.transitions()),
             results: Vec::new(),
             distributions: Vec::new(),
-            stats: Stats { generate_seconds, store_bytes, ..Stats::default() },
+            stats: Stats { method, passes, generate_seconds, solve_seconds: spent.as_secs_f64(), store_bytes },
         })
     }
 }
@@ -230,11 +236,12 @@ impl Solver {
 
     /// Generates the matrix now. The solution has the sizes, and no results.
     pub fn build(&self, chain: &Chain) -> Result<Solution> {
-        chain.blank_solution(&*chain.store(&self.context)?)
+        chain.solution(&*chain.store(&self.context)?, "", 0, Duration::ZERO)
     }
 
     /// Writes a store, which appears only when complete and replaces only another store.
     pub fn save(&self, chain: &Chain, path: &Path) -> Result<()> {
+        Store::check_destination(path)?;
         chain.store(&self.context)?.save(&self.context, path)
     }
 

@@ -51,7 +51,7 @@ impl Experiment {
 
     /// Leaves the constants that a properties file declares to it. Runs that differ only in those share a chain.
     pub fn with_properties(mut self, properties: &Properties) -> Result<Self> {
-        let of_model = properties.parse()?.model_constants(&self.constants(0, |_| true));
+        let of_model = properties.model_constants(&self.constants(0, |_| true))?;
         self.constants.iter_mut().for_each(|constant| constant.of_model = of_model.get(&constant.name).is_some());
         Ok(self)
     }
@@ -59,6 +59,14 @@ impl Experiment {
     /// The number of combinations.
     pub fn runs(&self) -> usize {
         self.constants.iter().map(|constant| constant.values.len()).product()
+    }
+
+    /// The constants, if they make only one combination.
+    pub fn single(&self) -> Result<Constants> {
+        match self.constants.iter().find(|constant| constant.values.len() > 1) {
+            Some(Constant { name, .. }) => Err(Error::Usage(format!("`{name}` needs one value here, not a range"))),
+            None => Ok(self.constants(0, |_| true)),
+        }
     }
 
     /// Each constant with its value in a run. The last one changes fastest.

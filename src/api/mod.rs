@@ -25,5 +25,5 @@ pub use input::Input;
 pub use properties::Properties;
 pub use query::Query;
 pub use range::parse_numbers;
-pub use solution::{Entry, Outcome, Solution, Stats, Value};
+pub use solution::{Entry, Outcome, Solution, Stats};
 pub use solver::{DEFAULT_PRECISION, Solver, parse_size};

@@ -1,12 +1,11 @@
 //! Properties in PRISM's syntax.
 
 use super::input::read_text;
-use super::{Chain, Entry, Outcome, Solver, Value};
-use crate::analysis::Goal;
-use crate::engine::{Engine, StateSet};
+use super::{Chain, Entry, Outcome, Solver};
+use crate::check;
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::prism::{self, Constants, PropertyList};
-use crate::store::Store;
 use std::path::Path;
 use std::time::Instant;
 
@@ -47,7 +46,12 @@ impl Properties {
         Self { constants: self.constants.iter().chain(constants.iter()).collect(), ..self }
     }
 
-    pub(super) fn parse(&self) -> Result<PropertyList> {
+    /// Those of `constants` that the file does not declare, and so leaves to the model.
+    pub fn model_constants(&self, constants: &Constants) -> Result<Constants> {
+        Ok(self.parse()?.model_constants(constants))
+    }
+
+    fn parse(&self) -> Result<PropertyList> {
         let mut list = PropertyList::parse(&self.file.0, &self.file.1)?;
         self.selected.iter().try_for_each(|property| list.select(property))?;
         if list.is_empty() {
@@ -56,7 +60,7 @@ impl Properties {
         Ok(list)
     }
 
-    pub(super) fn compile(&self, chain: &Chain) -> Result<prism::Properties> {
+    fn compile(&self, chain: &Chain) -> Result<prism::Properties> {
         self.parse()?.compile(chain.vocabulary(), &self.constants, &|name| chain.state_named(name))
     }
 }
@@ -72,23 +76,22 @@ impl Solver {
     /// let properties = Properties::new().property(r#"R{"time"}=? [ F "down" ]"#).property(r#"S>0.9 [ "up" ]"#);
     /// let results = solver.check(&chain, &properties)?.proved()?.results;
     /// assert!((results[0].value.number().unwrap().value - 100.0).abs() < 1e-4);
-    /// assert_eq!(results[1].value, Value::Boolean(Some(true)));
+    /// assert_eq!(results[1].value, Value::Truth(Some(true)));
     /// # Ok::<(), ctmc::Error>(())
     /// ```
     pub fn check(&self, chain: &Chain, properties: &Properties) -> Result<Outcome> {
         let (goal, properties) = (self.goal(false)?, properties.compile(chain)?);
         let store = chain.store(&self.context)?;
         let started = Instant::now();
-        todo!()
+        let engine = Engine::new(&self.context, store.matrix.clone())?;
+        let checked = check::check(&engine, &store, &properties, goal)?;
+        let passes = engine.passes() + checked.backward_passes;
+        let mut solution = chain.solution(&store, checked.method, passes, started.elapsed())?;
+        let mut shortfall = None;
+        for check::Outcome { name, value, shortfall: cause, trace } in checked.outcomes {
+            solution.results.push(Entry { name, time: None, value, trace });
+            shortfall = shortfall.or(cause);
+        }
+        Ok(Outcome::new(solution, shortfall))
     }
-}
-
-/// The states where the first property holds.
-pub(super) fn states_where(
-    store: &Store,
-    engine: &Engine,
-    formula: &prism::Properties,
-    goal: Goal,
-) -> Result<StateSet> {
-    todo!()
 }

@@ -1,7 +1,8 @@
 //! Which measures an analysis reports.
 
-use super::{Chain, Properties};
+use super::Chain;
 use crate::analysis::{Goal, Measure};
+use crate::check;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::expr::{Expr, Type};
@@ -64,8 +65,8 @@ pub(super) struct Measures(Vec<(String, Meaning)>);
 enum Meaning {
     Condition(Expr),
     Number(Expr),
-    /// A condition that takes more than a state's variables, such as `"deadlock"`.
-    Formula(prism::Properties),
+    /// A condition that takes more than a state's variables, such as `"deadlock"`. Its name is its text.
+    Formula,
 }
 
 impl Measures {
@@ -102,7 +103,7 @@ impl Measures {
     pub(super) fn accumulated_names(&self) -> Vec<String> {
         let name = |(name, meaning): &(String, Meaning)| match meaning {
             Meaning::Number(_) => name.clone(),
-            Meaning::Condition(_) | Meaning::Formula(_) => format!("time in {name}"),
+            Meaning::Condition(_) | Meaning::Formula => format!("time in {name}"),
         };
         self.0.iter().map(name).collect()
     }
@@ -119,7 +120,7 @@ impl Measures {
                 Meaning::Condition(value) | Meaning::Number(value) => Box::new(
                     Evaluated::new(value, &*store.states).described(format!("`{name}`"), &store.vocabulary.variables),
                 ),
-                Meaning::Formula(formula) => Box::new(super::properties::states_where(store, engine, formula, goal)?),
+                Meaning::Formula => Box::new(check::states_satisfying(engine, store, name, goal)?),
             });
         }
         let measures = functions.iter().zip(&self.0).map(|(function, (_, meaning))| Measure {
@@ -142,7 +143,7 @@ impl Meaning {
 
     fn of(chain: &Chain, text: &str) -> Result<Self> {
         let vocabulary = chain.vocabulary();
-        if !is_label(chain, text)? {
+        if !check::is_label(vocabulary, &|name| chain.state_named(name), text)? {
             let is_named = |index: &usize| reward_name(vocabulary, *index) == text.trim_matches('"');
             if let Some(index) = (0..vocabulary.rewards.len()).find(is_named) {
                 return Ok(Self::reward(vocabulary, index));
@@ -158,17 +159,7 @@ impl Meaning {
     }
 
     fn condition(chain: &Chain, text: &str) -> Result<Self> {
-        let text = if is_label(chain, text)? { format!("\"{text}\"") } else { text.into() };
-        let formula = Properties::new().property(text).compile(chain)?;
-        let property = &formula.list[0];
-        if property.kind != Type::Bool {
-            return Err(property.span.error("a label or a condition is needed here; `check` takes any property"));
-        }
-        Ok(if formula.operators.is_empty() { Self::Condition(property.value.clone()) } else { Self::Formula(formula) })
+        let formula = check::compile_condition(chain.vocabulary(), &|name| chain.state_named(name), text)?;
+        Ok(if formula.operators.is_empty() { Self::Condition(formula.list[0].value.clone()) } else { Self::Formula })
     }
-}
-
-fn is_label(chain: &Chain, text: &str) -> Result<bool> {
-    let is_own = chain.vocabulary().labels.iter().any(|label| label.name == text);
-    Ok(is_own || BUILT_IN_LABELS.contains(&text) || chain.state_named(text)?.is_some())
 }

@@ -3,6 +3,7 @@
 use super::Distribution;
 use crate::analysis::Shortfall;
 use crate::bounds::Bounds;
+use crate::check::{Trace, Value};
 use crate::error::{Error, Result};
 
 /// How an analysis ended. Its bounds hold either way.
@@ -84,29 +85,13 @@ pub struct Entry {
     pub time: Option<f64>,
     /// The answer.
     pub value: Value,
+    /// The witness or counterexample of a CTL property.
+    pub trace: Option<Trace>,
 }
 
 impl Entry {
     pub(super) fn number(name: impl Into<String>, time: Option<f64>, bounds: Bounds) -> Self {
-        Self { name: name.into(), time, value: Value::Number(bounds) }
-    }
-}
-
-/// The value of a measure or property.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Value {
-    /// A number.
-    Number(Bounds),
-    /// The least and the greatest value over several states.
-    Range(Bounds, Bounds),
-    /// A truth value, or `None` if the bounds do not decide it.
-    Boolean(Option<bool>),
-}
-
-impl Value {
-    /// The bounds, if this is one number.
-    pub fn number(self) -> Option<Bounds> {
-        if let Self::Number(bounds) = self { Some(bounds) } else { None }
+        Self { name: name.into(), time, value: Value::Number(bounds), trace: None }
     }
 }
 
@@ -115,7 +100,7 @@ impl Value {
 #[non_exhaustive]
 pub struct Stats {
     /// The method that gave the answer. Empty if nothing was solved.
-    pub method: String,
+    pub method: &'static str,
     /// Every pass over the matrix, the proof's included.
     pub passes: u64,
     /// The time to read or generate the chain, which later analyses of it repeat but do not spend.

@@ -22,6 +22,8 @@ use crate::bounds::Bounds;
 use crate::engine::{Engine, StateSet};
 use crate::error::Result;
 use crate::expr::Type;
+use crate::model::Vocabulary;
+use crate::prism::properties::StateNames;
 use crate::prism::{Constants, Properties, PropertyList};
 use crate::store::Store;
 use checker::Checker;
@@ -40,6 +42,13 @@ pub enum Value {
     },
     /// Whether it holds in every initial state; `None` if the bounds do not decide it.
     Truth(Option<bool>),
+}
+
+impl Value {
+    /// The bounds, if this is one number.
+    pub fn number(self) -> Option<Bounds> {
+        if let Self::Number(bounds) = self { Some(bounds) } else { None }
+    }
 }
 
 /// A path from an initial state that shows why `E [...]` holds or why `A [...]` does not.
@@ -85,22 +94,32 @@ pub fn check(engine: &Engine, store: &Store, properties: &Properties, goal: Goal
     Ok(Checked { outcomes, method: checker.method.unwrap_or("graph"), backward_passes: checker.backward_passes() })
 }
 
-/// The states that satisfy a condition: the bare name of a label, or any Boolean property.
-pub fn states_satisfying(engine: &Engine, store: &Store, condition: &str, goal: Goal) -> Result<StateSet> {
-    let is_label = matches!(condition, "init" | "deadlock")
-        || store.vocabulary.labels.iter().any(|label| label.name == condition)
-        || store.states.named(condition)?.is_some();
+/// Whether `text` is the bare name of a label.
+pub fn is_label(vocabulary: &Vocabulary, names: StateNames<'_>, text: &str) -> Result<bool> {
+    Ok(matches!(text, "init" | "deadlock")
+        || vocabulary.labels.iter().any(|label| label.name == text)
+        || names(text)?.is_some())
+}
+
+/// Checks a condition before there is a chain: the bare name of a label, or any Boolean property.
+pub fn compile_condition(vocabulary: &Vocabulary, names: StateNames<'_>, condition: &str) -> Result<Properties> {
     let mut list = PropertyList::default();
-    if is_label {
+    if is_label(vocabulary, names, condition)? {
         list.select_label(condition);
     } else {
         list.select(condition)?;
     }
-    let properties = compile(store, &list, &Constants::new())?;
-    let property = &properties.list[0];
-    if property.kind != Type::Bool {
-        return Err(property.span.error("this is a number, and a condition on states is needed"));
+    let properties = list.compile(vocabulary, &Constants::new(), names)?;
+    if properties.list[0].kind != Type::Bool {
+        return Err(properties.list[0].span.error("this is a number, and a condition on states is needed"));
     }
+    Ok(properties)
+}
+
+/// The states that satisfy a condition.
+pub fn states_satisfying(engine: &Engine, store: &Store, condition: &str, goal: Goal) -> Result<StateSet> {
+    let properties = compile_condition(&store.vocabulary, &|name| store.states.named(name), condition)?;
+    let property = &properties.list[0];
     let mut checker = Checker::new(engine, store, &properties, goal);
     loop {
         let truth = checker.truth(&property.value)?;

@@ -39,14 +39,18 @@ fn entry(entry: &Entry) -> String {
     fields.extend(entry.time.map(|time| ("time", number(time))));
     match entry.value {
         Value::Number(value) => fields.extend(bounds(value)),
-        Value::Range(least, most) => fields.extend([
+        Value::Range { least, greatest: most } => fields.extend([
             ("value", array([number(least.value), number(most.value)])),
             ("lower", number(least.lower)),
             ("upper", number(most.upper)),
             ("min", object(bounds(least))),
             ("max", object(bounds(most))),
         ]),
-        Value::Boolean(truth) => fields.push(("value", truth.map_or_else(|| "null".into(), |truth| truth.to_string()))),
+        Value::Truth(truth) => fields.push(("value", truth.map_or_else(|| "null".into(), |truth| truth.to_string()))),
+    }
+    if let Some(trace) = &entry.trace {
+        fields.push(("trace", array(trace.states.iter().map(|state| string(state)))));
+        fields.extend(trace.loops_to.map(|step| ("loops_to", step.to_string())));
     }
     object(fields)
 }
@@ -57,7 +61,7 @@ fn bounds(bounds: Bounds) -> Fields {
 
 fn stats(stats: &Stats) -> String {
     object([
-        ("method", string(&stats.method)),
+        ("method", string(stats.method)),
         ("passes", stats.passes.to_string()),
         ("generate_seconds", number(stats.generate_seconds)),
         ("solve_seconds", number(stats.solve_seconds)),

@@ -43,8 +43,8 @@ impl Printer {
             let time = self.timed.then(|| entry.time.map_or_else(String::new, number));
             let value = match entry.value {
                 Value::Number(bounds) => number(bounds.value),
-                Value::Boolean(Some(truth)) => truth.to_string(),
-                Value::Boolean(None) | Value::Range(..) => String::new(),
+                Value::Truth(Some(truth)) => truth.to_string(),
+                Value::Truth(None) | Value::Range { .. } => String::new(),
             };
             let ([lower, upper], name) = (views::ends(entry.value), spreadsheet_text(&entry.name));
             out.write_record(values.iter().copied().chain(time.as_deref()).chain([&*name, &value, &lower, &upper]))?;
@@ -72,6 +72,7 @@ impl Printer {
         parts.extend(
             left_out.then(|| "The less likely closed classes are left out; --json and --csv list all.\n".into()),
         );
+        parts.extend(views::traces(runs).map(|trace| trace.to_string()));
         if let [only] = &*runs {
             parts.extend(views::likeliest(&only.summary, self.precision).map(|table| table.to_string()));
         }

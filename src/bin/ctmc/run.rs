@@ -19,6 +19,13 @@ pub struct Run {
     pub verified: bool,
 }
 
+impl Run {
+    /// Words that tell it from the other runs of its experiment.
+    pub fn place(&self) -> String {
+        if self.varied.is_empty() { String::new() } else { format!(" with {}", show_constants(&self.varied)) }
+    }
+}
+
 /// The little that is kept of a distribution.
 #[derive(Default)]
 pub struct Summary {

@@ -17,8 +17,10 @@ pub fn digits(bounds: Bounds, precision: f64) -> String {
 fn cell(value: Value, precision: f64) -> String {
     match value {
         Value::Number(bounds) => digits(bounds, precision),
-        Value::Range(least, most) => format!("{} to {}", digits(least, precision), digits(most, precision)),
-        Value::Boolean(truth) => truth.map_or_else(|| "undecided".into(), |truth| truth.to_string()),
+        Value::Range { least, greatest: most } => {
+            format!("{} to {}", digits(least, precision), digits(most, precision))
+        }
+        Value::Truth(truth) => truth.map_or_else(|| "undecided".into(), |truth| truth.to_string()),
     }
 }
 
@@ -26,8 +28,8 @@ fn cell(value: Value, precision: f64) -> String {
 pub fn ends(value: Value) -> [String; 2] {
     match value {
         Value::Number(bounds) => [bounds.lower, bounds.upper].map(number),
-        Value::Range(least, most) => [least.lower, most.upper].map(number),
-        Value::Boolean(_) => Default::default(),
+        Value::Range { least, greatest: most } => [least.lower, most.upper].map(number),
+        Value::Truth(_) => Default::default(),
     }
 }
 
@@ -73,6 +75,18 @@ fn down(keys: &[String], entries: &[(&Run, &Entry)], precision: f64, with_bounds
     };
     let header: Vec<_> = keys.iter().map(String::as_str).chain(columns.iter().copied()).collect();
     Table::new(&header, entries.iter().map(row))
+}
+
+/// The witness or counterexample of each property that has one.
+pub fn traces(runs: &[Run]) -> impl Iterator<Item = Table> {
+    let table = |run: &Run, entry: &Entry| {
+        let trace = entry.trace.as_ref()?;
+        let kind = if entry.value == Value::Truth(Some(true)) { "witness" } else { "counterexample" };
+        let steps = trace.states.iter().enumerate().map(|(step, state)| vec![step.to_string(), state.clone()]);
+        let last = trace.loops_to.map(|step| vec![String::new(), format!("and back to step {step}")]);
+        Some(Table::new(&["step", &format!("{kind} for {}{}", entry.name, run.place())], steps.chain(last)))
+    };
+    runs.iter().flat_map(move |run| run.results.iter().filter_map(move |entry| table(run, entry)))
 }
 
 pub fn likeliest(summary: &Summary, precision: f64) -> Option<Table> {

@@ -7,7 +7,7 @@ mod html;
 
 use crate::job::Job;
 use crate::progress::{Course, Monitor};
-use crate::run::{Run, show_constants};
+use crate::run::Run;
 use crate::table::{Table, bytes, grouped, number, seconds};
 use crate::views;
 use chart::Curve;
@@ -56,6 +56,7 @@ fn page(job: &Job<'_>, runs: &[Run], monitor: &Monitor) -> String {
         section("time", "Over time", "", &figures(curves::over_time(runs))),
         section("constants", "Over the constants", "", &figures(curves::over_constants(runs))),
         section("measures", "Measures", &asked, &tables),
+        section("traces", "Traces", "", &views::traces(runs).map(|trace| html::table(&trace)).collect::<String>()),
         if let [only] = runs { distribution(only, precision) } else { String::new() },
         chain(runs),
         section("convergence", "Convergence", "A residual shows progress, and is no bound.", &convergence(&course)),
@@ -84,7 +85,7 @@ fn command_line() -> String {
 }
 
 fn warning(run: &Run) -> Option<String> {
-    let place = if run.varied.is_empty() { String::new() } else { format!(" with {}", show_constants(&run.varied)) };
+    let place = run.place();
     let text = format!("The precision was not proved{place}: {}. The bounds still hold.", run.shortfall.as_ref()?);
     Some(format!("<p class=warning>{}</p>", Text(&text)))
 }
