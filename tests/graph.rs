@@ -95,11 +95,18 @@ impl Graph {
 
     fn check_path(&self, from: &[bool], through: &[bool], to: &[bool]) {
         let found = shortest_path(&self.engine, &self.set(from), Some(&self.set(through)), &self.set(to)).unwrap();
-        let shortest = self.distances(from, through, true).into_iter().zip(to).filter_map(|(distance, &end)| distance.filter(|_| end)).min();
+        let shortest = self
+            .distances(from, through, true)
+            .into_iter()
+            .zip(to)
+            .filter_map(|(distance, &end)| distance.filter(|_| end))
+            .min();
         assert_eq!(found.as_ref().map(|path| path.len() - 1), shortest);
         if let Some(path) = found {
             assert!(from[path[0] as usize] && to[path[path.len() - 1] as usize]);
-            let allowed = |step: &[u64]| through[step[0] as usize] && self.successors[step[0] as usize].contains(&(step[1] as usize));
+            let allowed = |step: &[u64]| {
+                through[step[0] as usize] && self.successors[step[0] as usize].contains(&(step[1] as usize))
+            };
             assert!(path.windows(2).all(allowed));
         }
     }
@@ -137,7 +144,10 @@ fn the_graph_decides_where_until_is_impossible_or_certain() {
         for state in 0..states {
             let ahead = graph.reached(&(0..states).map(|other| other == state).collect::<Vec<_>>(), &goes_on, true);
             assert_eq!(decided.never.contains(state as u64), !possible[state]);
-            assert_eq!(decided.surely.contains(state as u64), (0..states).all(|other| !ahead[other] || possible[other]));
+            assert_eq!(
+                decided.surely.contains(state as u64),
+                (0..states).all(|other| !ahead[other] || possible[other])
+            );
         }
     }
 }
@@ -153,7 +163,8 @@ fn a_long_path_takes_few_passes_in_order_or_shuffled() {
         assert_eq!((classes.count(), classes.recurrent.count()), (1, STATES as u64));
         assert!(graph.engine.passes() <= most_passes, "{} passes", graph.engine.passes());
         let mark = |marked: usize| (0..STATES).map(|state| state == marked).collect::<Vec<_>>();
-        graph.check_reach(&mark(names[50_000]), &mark(names[90_000]).iter().map(|blocked| !blocked).collect::<Vec<_>>());
+        graph
+            .check_reach(&mark(names[50_000]), &mark(names[90_000]).iter().map(|blocked| !blocked).collect::<Vec<_>>());
         Rng::with_seed(1).shuffle(&mut names);
     }
 }

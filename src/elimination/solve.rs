@@ -99,7 +99,7 @@ impl Solver<'_> {
         let mut attempts = if self.prefers_doubles(plan) { 1 + NEW_REFERENCES } else { 0 };
         if attempts > 0 {
             for (reference, &size) in references.iter_mut().zip(&*sizes) {
-                *reference = system.haunt(*reference, 8 * u64::from(size - 1));
+                *reference = system.haunt(*reference, size);
             }
         }
         loop {
@@ -118,7 +118,8 @@ impl Solver<'_> {
                     return Ok(solution);
                 }
                 Err(Some(node)) => {
-                    references[class_of[node as usize] as usize] = node;
+                    let class = class_of[node as usize] as usize;
+                    references[class] = system.haunt(node, sizes[class]);
                     attempts -= 1;
                 }
                 Err(None) => attempts = 0,

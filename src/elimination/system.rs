@@ -70,14 +70,14 @@ impl System {
         Links { starts: &self.starts, links: &self.links }
     }
 
-    /// A node that the jump chain is soon back at, found by following it from `start` for at most
-    /// `steps`. It makes a good reference state, and any other would be correct too.
-    pub fn haunt(&self, start: u32, steps: u64) -> u32 {
+    /// A node that the jump chain is soon back at, found by following it from `start` through a
+    /// class of `size` nodes. It makes a good reference state, and any other would be correct too.
+    pub fn haunt(&self, start: u32, size: u32) -> u32 {
         const RETURNS: u32 = 16;
         let links = self.links();
         let mut random = fastrand::Rng::with_seed(start.into());
         let (mut node, mut candidate, mut returns) = (start, start, 0);
-        for step in 1..=steps {
+        for step in 1..=(8 * u64::from(size - 1)).min(u64::from(size) / 4 + 4096) {
             let mut choice = random.f64() * links.exit_rate(node);
             let taken = links.leaving(node).iter().find(|link| {
                 choice -= link.rate;

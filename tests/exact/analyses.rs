@@ -53,7 +53,8 @@ impl Case {
         let origin = if first < second { vec![(first, 0.25), (second, 0.75)] } else { vec![(first, 1.0)] };
         let mut start = vec![Fraction::zero(); states as usize];
         origin.iter().for_each(|&(state, probability)| start[state as usize] = fraction(probability));
-        let functions = [0..=1, 0..=3, -2..=2].map(|range| (0..states).map(|_| f64::from(random.i8(range.clone()))).collect());
+        let functions =
+            [0..=1, 0..=3, -2..=2].map(|range| (0..states).map(|_| f64::from(random.i8(range.clone()))).collect());
         let inside: Vec<bool> = (0..states).map(|_| random.u8(..5) > 0).collect();
         let [leaving, settling] = [&inside, &vec![true; inside.len()]].map(|set| {
             let transient = oracle.transient(set);
@@ -74,7 +75,10 @@ impl Case {
             functions.iter().enumerate().map(|(index, function)| Measure { function, indicator: index == 0 }).collect();
         trial.long_run(&measures);
         trial.absorption(&measures);
-        let (inside, target) = (set_of(&self.engine, |state| self.inside[state]), set_of(&self.engine, |state| self.functions[0][state] != 0.0));
+        let (inside, target) = (
+            set_of(&self.engine, |state| self.inside[state]),
+            set_of(&self.engine, |state| self.functions[0][state] != 0.0),
+        );
         trial.until_exit(&inside, &target, &measures);
     }
 
@@ -88,10 +92,16 @@ impl Case {
     fn truth_on_exit(&self, start: &[Fraction], question: usize) -> Truth {
         let Some(function) = question.checked_sub(1) else {
             let exits = mix(start, &self.leaving.1).into_iter().zip(&self.inside);
-            return self.truth(&exits.map(|(exit, &inside)| if inside { Fraction::zero() } else { exit }).collect::<Vec<_>>(), 0);
+            return self.truth(
+                &exits.map(|(exit, &inside)| if inside { Fraction::zero() } else { exit }).collect::<Vec<_>>(),
+                0,
+            );
         };
         let starts = (0..start.len()).filter(|&state| !start[state].is_zero());
-        let endless: Vec<f64> = starts.flat_map(|state| self.oracle.traps(state, &self.inside)).map(|trap| self.functions[function][trap]).collect();
+        let endless: Vec<f64> = starts
+            .flat_map(|state| self.oracle.traps(state, &self.inside))
+            .map(|trap| self.functions[function][trap])
+            .collect();
         match (endless.iter().any(|&value| value > 0.0), endless.iter().any(|&value| value < 0.0)) {
             (false, false) => self.truth(&mix(start, &self.leaving.0), function),
             (true, false) => Truth::Infinite(f64::INFINITY),
@@ -158,9 +168,15 @@ impl Trial<'_> {
         let questions: Vec<Question<'_>> =
             [Question::Enters(target)].into_iter().chain(measures.iter().copied().map(Question::Accumulates)).collect();
         let answer = analysis::until_exit(engine, Origin::States(origin), inside, &questions, self.goal).unwrap();
-        self.judge_answer("until exit", &answer, &mix(start, &leaving.0), |index| self.case.truth_on_exit(start, index));
+        self.judge_answer("until exit", &answer, &mix(start, &leaving.0), |index| {
+            self.case.truth_on_exit(start, index)
+        });
 
-        let point = |state| (0..start.len()).map(|other| if other == state { Fraction::one() } else { Fraction::zero() }).collect::<Vec<_>>();
+        let point = |state| {
+            (0..start.len())
+                .map(|other| if other == state { Fraction::one() } else { Fraction::zero() })
+                .collect::<Vec<_>>()
+        };
         for (index, &question) in questions.iter().enumerate() {
             let enclosure = analysis::until_exit_per_state(engine, inside, question, self.goal).unwrap();
             let truths = (0..start.len()).map(|state| self.case.truth_on_exit(&point(state), index)).collect();
@@ -182,7 +198,8 @@ impl Trial<'_> {
         let distribution = answer.distribution.as_ref().expect("it was asked for");
         if distribution.total_error.is_finite() {
             let values = entries(&self.case.engine, &distribution.values);
-            let error: Fraction = values.iter().zip(weights).map(|(&value, truth)| (fraction(value) - truth).abs()).sum();
+            let error: Fraction =
+                values.iter().zip(weights).map(|(&value, truth)| (fraction(value) - truth).abs()).sum();
             assert!(error <= fraction(distribution.total_error), "{}: total error", self.name(question));
         }
         if answer.shortfall.is_none() {
@@ -199,14 +216,20 @@ impl Trial<'_> {
             Truth::Finite { scale, .. } => *scale > fraction(1e300),
             other => matches!(other, Truth::Undefined),
         };
-        assert!(shortfall.is_none() || self.duty == Duty::MayFallShort || truths.iter().any(hopeless), "{name}: {shortfall:?} {found:?}");
+        assert!(
+            shortfall.is_none() || self.duty == Duty::MayFallShort || truths.iter().any(hopeless),
+            "{name}: {shortfall:?} {found:?}"
+        );
         for (&bounds, truth) in found.iter().zip(truths) {
             match truth {
                 Truth::Finite { value, scale } => {
                     assert_encloses(bounds, &value, &name);
                     if shortfall.is_none() && bounds.abs().upper > 1e-300 {
                         let width = fraction(bounds.upper) - fraction(bounds.lower);
-                        assert!(width <= fraction(2.01 * self.goal.precision) * scale, "{name}: {bounds:?} is too wide");
+                        assert!(
+                            width <= fraction(2.01 * self.goal.precision) * scale,
+                            "{name}: {bounds:?} is too wide"
+                        );
                     } else if scale.is_zero() {
                         assert!(bounds.is_exact(), "{name}: the graph says that {bounds:?} is 0");
                     }

@@ -42,7 +42,10 @@ pub fn random_chain(random: &mut Rng, shape: Shape, states: u64, spread: i32) ->
         }
         Shape::Wells => {
             pairs.extend(ring.map(|(from, to, _)| (from, to, 2f64.powi(-spread - 4))));
-            pairs.extend((0..states).map(|state| (state, if state + groups < states { state + groups } else { state % groups }, 1.0)));
+            pairs.extend(
+                (0..states)
+                    .map(|state| (state, if state + groups < states { state + groups } else { state % groups }, 1.0)),
+            );
             any.retain(|&(from, to)| from % groups == to % groups);
         }
         Shape::BirthDeath => any = (1..states).flat_map(|state| [(state - 1, state), (state, state - 1)]).collect(),

@@ -70,8 +70,12 @@ fn doubles_bound_their_rounding_and_what_they_drop() {
                 Side::Rewards => times.iter().map(|row| weigh(&exact, row.clone())).collect(),
             };
             let wide: Vec<Wide> = members.iter().map(|&state| vector[state].into()).collect();
-            let mut solver =
-                Solver { context: engine.context(), arithmetic: Arithmetic::Doubles, budget: f64::INFINITY, used_doubles: false };
+            let mut solver = Solver {
+                context: engine.context(),
+                arithmetic: Arithmetic::Doubles,
+                budget: f64::INFINITY,
+                used_doubles: false,
+            };
             let solution = solver.solve(&system, side, &[&wide]).unwrap().remove(0);
             in_doubles += u32::from(solver.used_doubles);
             for (&value, truth) in solution.values.iter().zip(members.iter().map(|&state| &truths[state])) {
@@ -92,9 +96,16 @@ fn bounds_on_rates_give_bounds_on_every_chain_between_them() {
         let triples = random_chain(random, Shape::Irreducible, states as u64, 200);
         let mut rates = vec![vec![0.0; states]; states];
         triples.iter().for_each(|&(from, to, rate)| rates[from as usize][to as usize] = rate);
-        let triples: Vec<_> = triples.iter().enumerate().filter(|&(at, a)| !triples[at + 1..].iter().any(|b| (a.0, a.1) == (b.0, b.1))).map(|(_, &triple)| triple).collect();
+        let triples: Vec<_> = triples
+            .iter()
+            .enumerate()
+            .filter(|&(at, a)| !triples[at + 1..].iter().any(|b| (a.0, a.1) == (b.0, b.1)))
+            .map(|(_, &triple)| triple)
+            .collect();
         let slack = [0.0, 1e-9, 1.0][seed as usize % 3];
-        let mut blur = |&rate: &f64| Bounds::between(rate * (1.0 - slack * f64::from(random.u8(..2))), rate * (1.0 + slack * random.f64()));
+        let mut blur = |&rate: &f64| {
+            Bounds::between(rate * (1.0 - slack * f64::from(random.u8(..2))), rate * (1.0 + slack * random.f64()))
+        };
         let blurred: Vec<Vec<Bounds>> = rates.iter().map(|row| row.iter().map(&mut blur).collect()).collect();
         for (bounds, truth) in stationary_bounds(&blurred).into_iter().zip(&Oracle::new(states, &triples).limits()[0]) {
             assert_encloses(bounds, truth, &format!("seed {seed}"));

@@ -83,16 +83,20 @@ fn a_fair_game_has_its_exact_odds_and_length_from_every_start() {
     const TOP: u64 = 20_000;
     let triples: Triples = (1..TOP).flat_map(|state| [(state, state - 1, 0.5), (state, state + 1, 0.5)]).collect();
     let engine = engine(TOP + 1, &triples);
-    let (playing, won) = (set_of(&engine, |state| state as u64 % TOP != 0), set_of(&engine, |state| state as u64 == TOP));
+    let (playing, won) =
+        (set_of(&engine, |state| state as u64 % TOP != 0), set_of(&engine, |state| state as u64 == TOP));
     let time = function_of(|_| 1.0);
     let odds = |state: u64| Bounds::exact(state as f64) / Bounds::exact(TOP as f64);
     let length = |state: u64| Bounds::exact((state * (TOP - state)) as f64);
     let questions = [Question::Enters(&won), Question::Accumulates(Measure { function: &time, indicator: false })];
     for (question, truth) in questions.into_iter().zip([&odds as &dyn Fn(u64) -> Bounds, &length]) {
         for precision in [1e-6, 1e-13] {
-            let found = direct::until_exit_per_state(&engine, &playing, question, goal(precision), f64::INFINITY).unwrap().unwrap();
+            let found = direct::until_exit_per_state(&engine, &playing, question, goal(precision), f64::INFINITY)
+                .unwrap()
+                .unwrap();
             assert_eq!(found.shortfall, None);
-            for ((state, lower), upper) in (0..).zip(entries(&engine, &found.lower)).zip(entries(&engine, &found.upper)) {
+            for ((state, lower), upper) in (0..).zip(entries(&engine, &found.lower)).zip(entries(&engine, &found.upper))
+            {
                 assert!(lower <= truth(state).lower && truth(state).upper <= upper, "state {state}");
             }
         }
@@ -102,7 +106,9 @@ fn a_fair_game_has_its_exact_odds_and_length_from_every_start() {
 #[test]
 fn many_closed_classes_are_weighted_from_the_start() {
     const CLASSES: u64 = 1 << 14;
-    let class = |index: u64| [(0, 2 * index + 1, 0.3), (2 * index + 1, 2 * index + 2, 3.0), (2 * index + 2, 2 * index + 1, 1.0)];
+    let class = |index: u64| {
+        [(0, 2 * index + 1, 0.3), (2 * index + 1, 2 * index + 2, 3.0), (2 * index + 2, 2 * index + 1, 1.0)]
+    };
     let engine = engine(2 * CLASSES + 1, &(0..CLASSES).flat_map(class).collect::<Triples>());
     let odd = function_of(|state| (state % 2) as f64);
     let measures = [Measure { function: &odd, indicator: true }];

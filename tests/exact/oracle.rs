@@ -70,8 +70,12 @@ impl Oracle {
         let members: Vec<usize> = self.states().filter(|&state| set[state]).collect();
         let size = members.len();
         let row = |&from: &usize| {
-            let generator = members.iter().map(|&to| if from == to { self.rates[from].iter().sum() } else { -&self.rates[from][to] });
-            generator.chain(members.iter().map(|&to| if from == to { Fraction::one() } else { Fraction::zero() })).collect()
+            let generator = members
+                .iter()
+                .map(|&to| if from == to { self.rates[from].iter().sum() } else { -&self.rates[from][to] });
+            generator
+                .chain(members.iter().map(|&to| if from == to { Fraction::one() } else { Fraction::zero() }))
+                .collect()
         };
         let mut rows: Table = members.iter().map(row).collect();
         for pivot in 0..size {
@@ -80,7 +84,10 @@ impl Oracle {
             let unit: Vec<Fraction> = rows[pivot].iter().map(|entry| entry * &scale).collect();
             for row in rows.iter_mut().filter(|row| !row[pivot].is_zero()) {
                 let multiple = row[pivot].clone();
-                row.iter_mut().zip(&unit).filter(|(_, unit)| !unit.is_zero()).for_each(|(entry, unit)| *entry -= unit * &multiple);
+                row.iter_mut()
+                    .zip(&unit)
+                    .filter(|(_, unit)| !unit.is_zero())
+                    .for_each(|(entry, unit)| *entry -= unit * &multiple);
             }
             rows[pivot] = unit;
         }
@@ -121,7 +128,8 @@ impl Oracle {
 fn closure(rates: &Table, through: &[bool]) -> Vec<Vec<bool>> {
     let states = 0..rates.len();
     let step = |from: usize, to: usize| from == to || (through[from] && !rates[from][to].is_zero());
-    let mut reaches: Vec<Vec<bool>> = states.clone().map(|from| states.clone().map(|to| step(from, to)).collect()).collect();
+    let mut reaches: Vec<Vec<bool>> =
+        states.clone().map(|from| states.clone().map(|to| step(from, to)).collect()).collect();
     for middle in states {
         let onward = reaches[middle].clone();
         for row in reaches.iter_mut().filter(|row| row[middle]) {
