@@ -91,7 +91,8 @@ pub mod graph;
 #[doc(hidden)]
 pub mod elimination;
 
-// methods
+#[doc(hidden)]
+pub mod methods;
 
 #[doc(hidden)]
 pub mod analysis;

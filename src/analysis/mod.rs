@@ -5,6 +5,8 @@ mod query;
 pub mod direct;
 
 mod unbounded;
+#[doc(hidden)]
+pub use unbounded::proof;
 pub use unbounded::{absorption, long_run, long_run_enclosure, long_run_per_state, until_exit, until_exit_per_state};
 
 mod passage;

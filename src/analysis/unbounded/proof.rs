@@ -1,0 +1,54 @@
+//! The step from two residuals to a bound on every entry; `docs/bounds.md` has the argument.
+//!
+//! Let M be −Q on the active states that are not references, and y the exact solution, equal to x
+//! on the references. If |xQ + b| ≤ δu, w ≥ 0 and wM ≥ cu with u > 0 and c > 0, then M is a
+//! non-singular M-matrix and |x − y| ≤ (δ/c) · w.
+
+use super::classes::Partition;
+use crate::bounds::{add_down, div_up};
+use crate::engine::{Source, Sum, Vector, sum};
+use crate::error::Result;
+use crate::methods::linear::{Defect, Right, Scale, System};
+
+/// The factor δ/c, or infinity if `w` proves nothing. `defect` is that of `x` against `floor`.
+/// This first makes `w` zero on references and inactive states, and nowhere negative.
+pub fn radius(system: System<'_>, x: &Vector, floor: f64, defect: Defect, w: &mut Vector) -> Result<f64> {
+    shift(system, Partition(None), &[0.0], x, w)?;
+    radius_of_shifted(system, x, floor, defect, w)
+}
+
+/// `radius`, for a `w` that comes from `shift`.
+pub(super) fn radius_of_shifted(system: System<'_>, x: &Vector, floor: f64, defect: Defect, w: &Vector) -> Result<f64> {
+    let weights = Right { source: Source::Level { vector: x, floor }, ..Right::default() };
+    let check = system.defect(w, &weights, Scale { vector: Some(x), floor }, f64::INFINITY)?;
+    let c = add_down(1.0, -check.surplus);
+    Ok(if c > 0.0 && !defect.negative && !check.negative { div_up(defect.size, c) } else { f64::INFINITY })
+}
+
+/// Subtracts a multiple of `x` from `w` in each class, which hardly changes wQ, and then forces `w`
+/// into the form that the proof needs. Gives the sum of `w`.
+pub(super) fn shift(
+    system: System<'_>,
+    partition: Partition<'_>,
+    multiples: &[f64],
+    x: &Vector,
+    w: &mut Vector,
+) -> Result<f64> {
+    let total: Sum = system.engine.zip(
+        [w],
+        [x],
+        #[inline(always)]
+        |first, [w], [x]| {
+            for (class, stretch) in partition.stretches(first, w.len()) {
+                let multiple = multiples[class];
+                for (w, x) in w[stretch.clone()].iter_mut().zip(&x[stretch]) {
+                    let shifted = *w - multiple * x;
+                    *w = if shifted > 0.0 && shifted < f64::INFINITY { shifted } else { 0.0 };
+                }
+            }
+            system.mask_exempt(first, w);
+            Ok(sum(w))
+        },
+    )?;
+    Ok(total.total())
+}

@@ -1,0 +1,106 @@
+//! The stationary iterations (Stewart 1994, Introduction to the Numerical Solution of Markov
+//! Chains, chapter 3). With r = vQ + b:
+//!
+//! - Gauss-Seidel and SOR: v[j] ← v[j] + ω · r[j] / d[j], in place and in order.
+//! - Jacobi: the same for all j at once. ω < 1, so that periodic chains converge.
+//! - Power: v ← v + r / Λ, with Λ above every exit rate for the same reason.
+//!
+//! Cost: one pass per step; Jacobi and power need a second vector.
+
+use super::system::{Load, Right, Scale, System};
+use crate::engine::{Direction, Sweep, Vector};
+use crate::error::Result;
+
+const JACOBI_DAMPING: f64 = 0.9;
+const POWER_MARGIN: f64 = 1.02;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Splitting {
+    /// Sweeps that take the two directions in turn.
+    Sweeps([Direction; 2], Option<f64>),
+    Jacobi,
+    Power,
+}
+
+/// Several steps of a splitting: the affine map whose fixed point the accelerators look for.
+pub struct Smoother<'a> {
+    pub system: System<'a>,
+    pub load: &'a Load<'a>,
+    pub scale: Scale<'a>,
+    pub splitting: Splitting,
+    pub steps: usize,
+    /// Whether the solution has no negative entry.
+    pub positive: bool,
+}
+
+impl Smoother<'_> {
+    /// Applies the map. Jacobi and power need a `spare` vector.
+    pub fn apply(&self, v: &mut Vector, spare: &mut [Vector]) -> Result<()> {
+        self.steps(&self.system.right(self.load, v)?, v, spare)
+    }
+
+    /// Applies the map's linear part.
+    pub fn apply_unloaded(&self, v: &mut Vector) -> Result<()> {
+        self.steps(&self.system.right(&Load::default(), v)?, v, &mut [])
+    }
+
+    pub fn steps(&self, right: &Right<'_>, v: &mut Vector, spare: &mut [Vector]) -> Result<()> {
+        let engine = self.system.engine;
+        for step in 0..self.steps {
+            engine.context().check_cancelled()?;
+            let Splitting::Sweeps(directions, relaxation) = self.splitting else {
+                self.step_all(right, v, &mut spare[0])?;
+                std::mem::swap(v, &mut spare[0]);
+                continue;
+            };
+            let sweep = Sweep {
+                direction: directions[step % 2],
+                source: right.source,
+                injections: &right.injections,
+                active: self.system.active,
+                relaxation,
+            };
+            engine.sweep(&sweep, v)?;
+        }
+        Ok(())
+    }
+
+    fn step_all(&self, right: &Right<'_>, v: &Vector, next: &mut Vector) -> Result<()> {
+        let engine = self.system.engine;
+        let uniform = (self.splitting == Splitting::Power).then(|| POWER_MARGIN * engine.matrix().largest_exit_rate());
+        engine.product(
+            v,
+            [next],
+            [right.vector(v)],
+            #[inline(always)]
+            |flows, [next], [source]| {
+                let loads = right.values(flows.first, source, flows.exit);
+                let states = flows.inflow.iter().zip(flows.x).zip(flows.exit).zip(loads);
+                for (next, (((inflow, value), &exit), load)) in next.iter_mut().zip(states) {
+                    let rate = uniform.unwrap_or(exit / JACOBI_DAMPING);
+                    *next = if exit > 0.0 { (inflow + load + (rate - exit) * value) / rate } else { 0.0 };
+                }
+                self.system.mask(flows.first, next);
+                Ok(())
+            },
+        )
+    }
+}
+
+/// An iteration's scalars. Its vectors are the solver's, so that the next iteration can reuse them.
+pub trait Iteration {
+    /// Improves `v`, and estimates its largest residual against the scale if it can.
+    fn advance(&mut self, smoother: &Smoother<'_>, v: &mut Vector, work: &mut [Vector]) -> Result<Option<f64>>;
+
+    /// Forgets the past, after `v` was changed from outside.
+    fn reset(&mut self) {}
+}
+
+/// The splitting alone.
+pub struct Plain;
+
+impl Iteration for Plain {
+    fn advance(&mut self, smoother: &Smoother<'_>, v: &mut Vector, work: &mut [Vector]) -> Result<Option<f64>> {
+        smoother.apply(v, work).map(|()| None)
+    }
+}

@@ -1,0 +1,3 @@
+//! Numerical methods, each written once against the engine.
+
+pub mod linear;
