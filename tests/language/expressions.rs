@@ -29,10 +29,20 @@ fn operators_bind_and_group_as_in_prism() {
     ] {
         assert_eq!(constant(text, Type::Int).unwrap(), Expr::Constant(value.into()), "{text}");
     }
-    for (text, value) in [("8/4/2", 1.0), ("1e3", 1000.0), ("2.0^-1", 0.5), ("log(16,4)", 2.0), ("1/(0*-1)", f64::INFINITY)] {
+    for (text, value) in
+        [("8/4/2", 1.0), ("1e3", 1000.0), ("2.0^-1", 0.5), ("log(16,4)", 2.0), ("1/(0*-1)", f64::INFINITY)]
+    {
         assert_eq!(constant(text, Type::Real).unwrap(), Expr::Constant(value), "{text}");
     }
-    for text in ["!1=2", "true | false & false", "false => false => false", "false => true <=> false", "1<2 = true", "0<-1 | true", "!(0/0>1)"] {
+    for text in [
+        "!1=2",
+        "true | false & false",
+        "false => false => false",
+        "false => true <=> false",
+        "1<2 = true",
+        "0<-1 | true",
+        "!(0/0>1)",
+    ] {
         assert_eq!(constant(text, Type::Bool).unwrap(), true.into(), "{text}");
     }
 }
@@ -93,7 +103,9 @@ fn random(rng: &mut Rng, kind: Type, depth: u32) -> Expr {
             Expr::binary(operator, part(Type::Int), part(Type::Real))
         }
         (Type::Int, 1) => Expr::unary([Unary::Floor, Unary::Ceil, Unary::Round][operator % 3], part(Type::Real)),
-        (Type::Int, _) => Expr::binary(pick(&[IntAdd, IntSubtract, IntMultiply, IntPower, Modulo]), part(kind), part(kind)),
+        (Type::Int, _) => {
+            Expr::binary(pick(&[IntAdd, IntSubtract, IntMultiply, IntPower, Modulo]), part(kind), part(kind))
+        }
         (Type::Real, 1) => Expr::product([part(Type::Bool), part(kind), part(Type::Int)]),
         (Type::Real, _) => {
             Expr::binary(pick(&[Add, Subtract, Multiply, Divide, Power, Log, Min, Max]), part(kind), part(Type::Int))
@@ -107,8 +119,9 @@ fn columns_agree_with_states_one_by_one() {
     let (mut values, mut faults) = (0, 0);
     for case in 0..3000 {
         let expression = random(&mut rng, [Type::Bool, Type::Int, Type::Real][case % 3], 4);
-        let states: Vec<_> =
-            (0..[1, 7, 600][case / 3 % 3]).map(|_| [rng.i32(-2..4), rng.i32(0..3), rng.i32(1..99), rng.i32(0..2)]).collect();
+        let states: Vec<_> = (0..[1, 7, 600][case / 3 % 3])
+            .map(|_| [rng.i32(-2..4), rng.i32(0..3), rng.i32(1..99), rng.i32(0..2)])
+            .collect();
         let load = |field: usize, offset: usize, column: &mut [f64]| {
             column.iter_mut().zip(&states[offset..]).for_each(|(out, state)| *out = state[field].into());
             Ok(())
@@ -116,7 +129,11 @@ fn columns_agree_with_states_one_by_one() {
         let mut out = vec![0.0; states.len()];
         let fault = Program::new(&expression).run(&load, &mut out).unwrap();
         let expected: Vec<_> = states.iter().map(|state| expression.evaluate(state)).collect();
-        assert_eq!(fault, expected.iter().enumerate().find_map(|(at, value)| Some((at, value.err()?))), "{expression:?}");
+        assert_eq!(
+            fault,
+            expected.iter().enumerate().find_map(|(at, value)| Some((at, value.err()?))),
+            "{expression:?}"
+        );
         faults += usize::from(fault.is_some());
         for (found, expected) in out.iter().zip(expected.iter().map_while(|value| value.ok())) {
             assert!(*found == expected || (found.is_nan() && expected.is_nan()), "{expression:?}: {found} {expected}");

@@ -21,7 +21,8 @@ R { "r" } =? [ C <= 2 ] / R { 1 } =? [ I = 1 ] + "a" ; R =? [ F "full" { "init" 
 filter ( avg , P =? [ G [ 1 , 2 ] x < 2 ] , "b" | b ) ; A [ G E [ x > 0 W "init" ] ] ; P < 1 [ b R > 0 c ] ;
 filter ( count , filter ( argmax , R =? [ C ] ) ) ;"#;
 
-const STRANGERS: &[&str] = &["0", "-1", "2147483647", "1e308", "0/0", "\"", "é", "\0", "\n", "//", "'", "?", "true", "F", "init"];
+const STRANGERS: &[&str] =
+    &["0", "-1", "2147483647", "1e308", "0/0", "\"", "é", "\0", "\n", "//", "'", "?", "true", "F", "init"];
 
 fn mutate(rng: &mut Rng, text: &str) -> String {
     let mut words: Vec<_> = text.split(' ').collect();

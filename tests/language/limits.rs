@@ -4,7 +4,11 @@ use crate::{Chain, assert_refused};
 use ctmc::prism::{self, Constants, PropertyList};
 
 fn compile(rest: &str) -> ctmc::Result<ctmc::model::Model> {
-    prism::compile("m.sm", &format!("ctmc module m x : [0..3]; [a] x<3 -> (x'=x+1); endmodule {rest}"), &Constants::new())
+    prism::compile(
+        "m.sm",
+        &format!("ctmc module m x : [0..3]; [a] x<3 -> (x'=x+1); endmodule {rest}"),
+        &Constants::new(),
+    )
 }
 
 fn repeat(count: usize, part: impl Fn(usize) -> String) -> String {
@@ -31,7 +35,8 @@ fn long_lists_are_not_deep() {
 #[test]
 fn the_deepest_expression_can_be_solved() {
     let deep = format!("{}x{}", "min(3,".repeat(490), ")".repeat(490));
-    let chain = Chain::new(&format!("ctmc module m x : [0..3]; [] {deep}<3 -> (x'=x+1); endmodule label \"l\" = {deep}=3;"));
+    let chain =
+        Chain::new(&format!("ctmc module m x : [0..3]; [] {deep}<3 -> (x'=x+1); endmodule label \"l\" = {deep}=3;"));
     chain.exactly(r#"P=? [ F "l" ]"#, 1.0);
     assert!(chain.holds(&format!("{}x=3{}", "E [ F ".repeat(60), " ]".repeat(60))));
 }
@@ -52,7 +57,8 @@ fn deep_nesting_is_refused() {
         assert_refused(PropertyList::parse("p", &opening.repeat(20_000)), "");
     }
     let vocabulary = compile("").unwrap().vocabulary;
-    let properties = |text: &str| PropertyList::parse("p", text)?.compile(&vocabulary, &Constants::new(), &|_| Ok(None));
+    let properties =
+        |text: &str| PropertyList::parse("p", text)?.compile(&vocabulary, &Constants::new(), &|_| Ok(None));
     for (used, defined) in [(0, 1), (1, 0)] {
         let chain = repeat(5000, |k| format!("\"p{}\": P>0.5 [ X \"p{}\" ];", k + defined, k + used));
         assert_refused(properties(&format!("\"p{}\": true; {chain}", 5000 * used)), "nested");
@@ -64,7 +70,8 @@ fn exponential_growth_is_refused() {
     let doubling = repeat(100, |k| format!("formula f{} = f{k}*f{k};", k + 1));
     assert_refused(compile(&format!("formula f0 = x; {doubling}")), "operations");
     assert!(compile(&format!("formula f0 = 1; {doubling}")).is_ok());
-    let pairs = repeat(40, |k| format!("module l{k} [a] true -> true; endmodule module r{k} [a] true -> true; endmodule "));
+    let pairs =
+        repeat(40, |k| format!("module l{k} [a] true -> true; endmodule module r{k} [a] true -> true; endmodule "));
     let system = repeat(40, |k| format!("|| (l{k} ||| r{k})"));
     assert_refused(compile(&format!("{pairs} system m {system} endsystem")), "operations");
 }

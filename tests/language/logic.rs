@@ -33,7 +33,8 @@ impl Dense {
     fn after(&self, time: f64, moving: Set) -> Square {
         const RATE: f64 = 64.0;
         let rate = |i: usize, j: usize| if moving[i] && i != j { self.rates[i][j] / RATE } else { 0.0 };
-        let step: Square = each(|i| each(|j| if i == j { 1.0 - (0..STATES).map(|k| rate(i, k)).sum::<f64>() } else { rate(i, j) }));
+        let step: Square =
+            each(|i| each(|j| if i == j { 1.0 - (0..STATES).map(|k| rate(i, k)).sum::<f64>() } else { rate(i, j) }));
         let (jumps, doublings) = if time.is_finite() { (RATE * time / 256.0, 8) } else { (1.0, 60) };
         let columns: Square = each(|j| {
             let (mut term, mut sum) = (each(|i| f64::from(i == j) * (-jumps).exp()), [0.0; STATES]);
@@ -47,7 +48,8 @@ impl Dense {
     }
 
     fn until(&self, stay: Set, goal: Set, (start, end): (f64, f64), negated: bool) -> Numbers {
-        let later = apply(&self.after(end - start, each(|s| stay[s] && !goal[s])), each(|s| f64::from(goal[s] != negated)));
+        let later =
+            apply(&self.after(end - start, each(|s| stay[s] && !goal[s])), each(|s| f64::from(goal[s] != negated)));
         if start == 0.0 {
             return later;
         }
@@ -72,10 +74,17 @@ impl Dense {
     /// The text of a `P` or `S` operator without its bound, its values, and those of its complement.
     fn probability(&self, rng: &mut Rng, depth: u32) -> (char, String, [Numbers; 2]) {
         let ((a, left), (b, right)) = (self.condition(rng, depth), self.condition(rng, depth));
-        let windows = [("", (0.0, f64::INFINITY)), ("<=0.5", (0.0, 0.5)), (">=0.25", (0.25, f64::INFINITY)), ("[0.5,1]", (0.5, 1.0)), ("=0.5", (0.5, 0.5))];
+        let windows = [
+            ("", (0.0, f64::INFINITY)),
+            ("<=0.5", (0.0, 0.5)),
+            (">=0.25", (0.25, f64::INFINITY)),
+            ("[0.5,1]", (0.5, 1.0)),
+            ("=0.5", (0.5, 0.5)),
+        ];
         let (window, times) = rng.choice(windows).unwrap();
         let not = |set: Set| set.map(|holds| !holds);
-        let until = |stay, goal, negated: bool| [negated, !negated].map(|negated| self.until(stay, goal, times, negated));
+        let until =
+            |stay, goal, negated: bool| [negated, !negated].map(|negated| self.until(stay, goal, times, negated));
         let long_run = |set: Set| apply(&self.after(f64::INFINITY, [true; STATES]), set.map(f64::from));
         match rng.u8(..7) {
             0 => ('S', format!("[{a}]"), [left, not(left)].map(long_run)),
@@ -83,7 +92,11 @@ impl Dense {
             2 => ('P', format!("[F{window} {b}]"), until([true; STATES], right, false)),
             3 => ('P', format!("[G{window} {a}]"), until([true; STATES], not(left), true)),
             4 => ('P', format!("[{a} R{window} {b}]"), until(not(left), not(right), true)),
-            5 => ('P', format!("[{a} W{window} {b}]"), until(not(right), each(|s| !left[s] && !right[s]), true)),
+            5 => (
+                'P',
+                format!("[{a} W{window} {b}]"),
+                until(each(|s| left[s] && !right[s]), each(|s| !left[s] && !right[s]), true),
+            ),
             _ => ('P', format!("[{a} U{window} {b}]"), until(left, right, false)),
         }
     }

@@ -77,13 +77,17 @@ fn thresholds_are_refined_and_then_undecided() {
     // The undecided state is left for good, so it does not matter in the long run.
     tie.expect("S=? [ P>=0.3 [ F x=1 ] ]", 0.3);
     let outcome = tie.outcome("filter(count, P>=0.3 [ F x=1 ])");
-    assert!(matches!(outcome.value, Value::Number(Bounds { lower: 1.0, upper: 2.0, .. })) && outcome.shortfall.is_some());
+    assert!(
+        matches!(outcome.value, Value::Number(Bounds { lower: 1.0, upper: 2.0, .. })) && outcome.shortfall.is_some()
+    );
 }
 
 #[test]
 fn the_graph_tells_almost_from_surely() {
     let chain = Chain::new("ctmc module m x : [0..2]; [] x=0 -> 1 : (x'=1) + 1e-200 : (x'=2); endmodule");
-    assert!(chain.holds("P<1 [F x=1] & P>0 [F<=1e-200 x=2] & S<1 [x=1] & S<=0 [x=0] & P>=1 [F x>0] & P<1 [F<=1e9 x>0]"));
+    assert!(
+        chain.holds("P<1 [F x=1] & P>0 [F<=1e-200 x=2] & S<1 [x=1] & S<=0 [x=0] & P>=1 [F x>0] & P<1 [F<=1e9 x>0]")
+    );
     assert!(chain.holds("P>=0 [F false] & !P>1 [F true]"));
     chain.expect("P=? [G x!=1]", 1e-200);
 }
@@ -107,7 +111,9 @@ fn filters_in_both_syntaxes() {
     chain.exactly(r#"filter(sum, x, filter(argmin, R{"time"}=? [F "deadlock"], !"deadlock"))"#, 4.0);
     assert!(chain.holds("filter(forall, P>0.2 [F x=4], x>0) & filter(|, x=3) & !filter(exists, true, false)"));
     assert!(!chain.holds("P>0.3 [F x=4 {x>0}]"));
-    let Value::Range { least, greatest } = chain.outcome(r#"P=? [F x=4 {!"deadlock"}{min}{max}]"#).value else { panic!() };
+    let Value::Range { least, greatest } = chain.outcome(r#"P=? [F x=4 {!"deadlock"}{min}{max}]"#).value else {
+        panic!()
+    };
     assert_encloses(least, 0.25, "least");
     assert_encloses(greatest, 0.75, "greatest");
     assert_refused(chain.check("filter(state, x, x>0)"), "needs one state and has 4");
@@ -140,7 +146,8 @@ fn several_initial_states_give_a_range_and_a_distribution_a_mean() {
     assert!(chain.holds("P>0.2 [F x=4]") && !chain.holds("P>0.3 [F x=4]"));
     chain.expect(r#"filter(avg, P=? [F x=4], "init")"#, 0.5);
 
-    let state = |condition| check::states_satisfying(&chain.engine, &chain.store, condition, GOAL).unwrap().iter().next();
+    let state =
+        |condition| check::states_satisfying(&chain.engine, &chain.store, condition, GOAL).unwrap().iter().next();
     let mut weights = vec![(state("x=1").unwrap(), 0.25), (state("x=3").unwrap(), 0.75)];
     weights.sort_by_key(|(state, _)| *state);
     chain.store.initial = Initial::Distribution(weights);
@@ -159,7 +166,8 @@ fn a_file_has_names_constants_and_labels() {
         let mut list = PropertyList::parse("p.csl", text)?;
         selected.iter().try_for_each(|property| list.select(property))?;
         assert!(list.model_constants(constants).is_empty());
-        let outcomes = check::check(&chain.engine, &chain.store, &check::compile(&chain.store, &list, constants)?, GOAL)?;
+        let outcomes =
+            check::check(&chain.engine, &chain.store, &check::compile(&chain.store, &list, constants)?, GOAL)?;
         ctmc::Result::Ok(outcomes.outcomes.into_iter().map(|outcome| outcome.name).collect::<Vec<_>>())
     };
     assert_eq!(run(&[], &Constants::new().with("T", 1)).unwrap(), ["twice", "share", "P=? [ F<=T !up ]"]);
@@ -174,7 +182,8 @@ fn properties_share_a_solution() {
         chain.check(file).unwrap();
         chain.engine.passes()
     };
-    let together = passes("R=? [I=50]; R=? [I=50] + R=? [I=50]; R=? [I=49]; P=? [F=48 up]; S=? [up]; R=? [S]; S>0.1 [!up]");
+    let together =
+        passes("R=? [I=50]; R=? [I=50] + R=? [I=50]; R=? [I=49]; P=? [F=48 up]; S=? [up]; R=? [S]; S>0.1 [!up]");
     assert!(together < 2 * passes("R=? [I=50]; S=? [up]"));
 }
 
@@ -192,7 +201,8 @@ fn a_time_limit_leaves_bounds() {
 fn ctl_comes_with_shortest_traces() {
     let chain = Chain::new(WALK);
     let trace = |property| chain.outcome(property).trace;
-    let along = |path: &[i32], loops_to| Some(Trace { states: path.iter().map(|x| format!("(x={x})")).collect(), loops_to });
+    let along =
+        |path: &[i32], loops_to| Some(Trace { states: path.iter().map(|x| format!("(x={x})")).collect(), loops_to });
     assert_eq!(trace("A [ G x<3 ]"), along(&[1, 2, 3], None));
     assert_eq!(trace(r#"E [ F "deadlock" ]"#), along(&[1, 0], None));
     assert_eq!(trace("E [ X x>1 ]"), along(&[1, 2], None));

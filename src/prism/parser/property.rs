@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::expr::Binary;
 use crate::prism::lexer::Token;
 use crate::prism::properties::Reduction;
+use crate::prism::source::Span;
 use crate::prism::syntax::{Filter, Form, Node, PropertiesFile, Query, RewardSyntax, Subject, Temporal, WindowSyntax};
 
 impl Parser<'_> {
@@ -23,22 +24,24 @@ impl Parser<'_> {
             } else if self.accept("label") {
                 file.labels.push(self.label()?);
             } else if !self.accept(";") {
-                let name = if self.ahead(1).1 == ":" { self.quoted() } else { None };
-                self.skip(usize::from(name.is_some()));
-                file.properties.push((name, self.state_expression()?));
+                file.properties.push((self.property_name(), self.state_expression()?));
             }
         }
         Ok(file)
     }
 
     /// The whole text as one property, which may have a name.
-    pub fn lone_property(mut self) -> Result<(Option<crate::prism::Span>, Node)> {
+    pub fn lone_property(mut self) -> Result<(Option<Span>, Node)> {
         self.dialect = Dialect::Property;
-        let name = if self.ahead(1).1 == ":" { self.quoted() } else { None };
-        self.skip(usize::from(name.is_some()));
+        let name = self.property_name();
         let node = self.expression()?;
         self.accept(";");
         if self.token() == Token::End { Ok((name, node)) } else { Err(self.expected("the end of the property")) }
+    }
+
+    fn property_name(&mut self) -> Option<Span> {
+        let name = if self.ahead(1).1 == ":" { self.quoted() } else { None };
+        name.inspect(|_| self.skip(1))
     }
 
     /// Parses an operator of the logic, if one begins here.
@@ -104,7 +107,6 @@ impl Parser<'_> {
         let letter = &self.peek()[..1];
         self.skip(1);
         let mut structure = None;
-        // In `P=? [ F x>R {"init"} ]` the braces would be a filter, but PRISM reserves `R`.
         if letter == "R" && self.accept("{") {
             structure = Some(self.expression()?);
             self.expect("}")?;

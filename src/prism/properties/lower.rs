@@ -172,7 +172,7 @@ impl<'a> Scope<'a> {
         let (stay, goal, negated) = match operator.text() {
             "F" | "U" => (left, right, false),
             "G" => (left, !right, true),
-            "W" => (!right.clone(), Expr::all([!left, !right]), true),
+            "W" => (Expr::all([left.clone(), !right.clone()]), Expr::all([!left, !right]), true),
             _ => (!left, !right, true),
         };
         self.spend(goal.size_and_depth().0, operator)?;
