@@ -212,7 +212,9 @@ impl Div for Bounds {
     type Output = Self;
     fn div(self, other: Self) -> Self {
         let value = self.value / other.value;
-        if other.lower >= 0.0 {
+        if self.lower >= 0.0 && other.lower > 0.0 && other.upper.is_finite() {
+            Self::new(div_down(self.lower, other.upper), value, div_up(self.upper, other.lower))
+        } else if other.lower >= 0.0 {
             self.corners(other, value, div_down, div_up)
         } else if other.upper <= 0.0 {
             -self / -other

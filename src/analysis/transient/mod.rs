@@ -1,65 +1,70 @@
-//! Measures at given times, and time-bounded reachability.
-#![allow(unused_variables)]
+//! Measures at given times, and time-bounded reachability. `docs/transient.md` gives the arguments.
 
-use super::{Answer, Goal, Measure, Origin, Shortfall};
-use crate::engine::{Engine, StateSet, Vector};
-use crate::error::Result;
+mod effort;
+mod forecast;
+mod horizon;
+mod measures;
+mod passage;
+mod per_state;
+mod reach;
 
-/// How a measure is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reading {
-    /// Its expectation at the time.
-    Instant,
-    /// Its expectation integrated from 0 to the time.
-    Cumulative,
+pub use crate::methods::uniformization::Reading;
+pub use measures::transient;
+pub use passage::{Passage, passage};
+pub use per_state::{transient_per_state, until_per_state};
+pub use reach::{Until, until};
+
+use super::Origin;
+use crate::engine::{Engine, StateSet};
+use crate::error::{Error, Result};
+use crate::methods::uniformization::{Slack, Start};
+
+fn check_time(time: f64) -> Result<()> {
+    if (0.0..f64::INFINITY).contains(&time) {
+        return Ok(());
+    }
+    Err(Error::Input(format!("a time must be finite and not negative, and this one is {time}")))
 }
 
-/// The paths that are in `target` at some time from `from` to `to`, and in `through` before it.
-#[derive(Clone, Copy)]
-pub struct Until<'a> {
-    pub through: &'a StateSet,
-    pub target: &'a StateSet,
-    pub from: f64,
-    /// May be infinite.
-    pub to: f64,
-    /// Asks for the probability of all other paths, to its own relative precision.
-    pub negated: bool,
+/// The distinct times in ascending order, and the place among them of each one given.
+fn in_order(times: &[f64]) -> Result<(Vec<f64>, Vec<usize>)> {
+    times.iter().copied().try_for_each(check_time)?;
+    let mut sorted = times.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted.dedup();
+    let places = times.iter().map(|time| sorted.partition_point(|other| other < time)).collect();
+    Ok((sorted, places))
 }
 
-/// One answer for each of `times`, in their order, from one run.
-pub fn transient(
-    engine: &Engine,
-    origin: Origin<'_>,
-    times: &[f64],
-    reading: Reading,
-    measures: &[Measure<'_>],
-    goal: &Goal,
-) -> Result<Vec<Answer>> {
-    todo!()
+fn start_of(origin: Origin<'_>) -> Start<'_> {
+    match origin {
+        Origin::States(states) => Start::States(states),
+        Origin::Vector(vector) => Start::Vector(vector, Slack::NONE),
+    }
 }
 
-/// The probability of `paths`, as the answer's only value.
-pub fn until(engine: &Engine, origin: Origin<'_>, paths: Until<'_>, goal: &Goal) -> Result<Answer> {
-    todo!()
+/// The states where the chain may start.
+fn support(engine: &Engine, origin: Origin<'_>) -> Result<StateSet> {
+    match origin {
+        Origin::States(states) => {
+            let mut set = engine.state_set()?;
+            states.iter().filter(|(_, probability)| *probability > 0.0).for_each(|&(state, _)| set.insert(state));
+            Ok(set)
+        }
+        Origin::Vector(vector) => engine.states_where(&|first, out: &mut [f64]| engine.read(vector, first, out)),
+    }
 }
 
-/// Lower and upper bounds on `measure` for every start state. `backward` runs on the transposed matrix.
-pub fn transient_per_state(
-    backward: &Engine,
-    time: f64,
-    reading: Reading,
-    measure: Measure<'_>,
-    goal: &Goal,
-) -> Result<(Vector, Vector, Option<Shortfall>)> {
-    todo!()
+/// The states that are not in `set`.
+fn outside(engine: &Engine, set: &StateSet) -> Result<StateSet> {
+    let mut rest = set.duplicate(engine.context())?;
+    rest.complement();
+    Ok(rest)
 }
 
-/// Lower and upper bounds on the probability of `paths` for every start state.
-pub fn until_per_state(
-    forward: &Engine,
-    backward: &Engine,
-    paths: Until<'_>,
-    goal: &Goal,
-) -> Result<(Vector, Vector, Option<Shortfall>)> {
-    todo!()
+/// The states of `set` that are not in `other`.
+fn without(engine: &Engine, set: &StateSet, other: &StateSet) -> Result<StateSet> {
+    let mut rest = set.duplicate(engine.context())?;
+    rest.subtract(other);
+    Ok(rest)
 }

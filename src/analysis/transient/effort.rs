@@ -1,0 +1,94 @@
+//! How hard to try. The error that a value can bear is known only once the value is, so a first
+//! attempt assumes an ordinary one, and later attempts use what it found.
+
+use crate::analysis::Shortfall;
+use crate::bounds::{Bounds, ROUNDOFF};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::methods::uniformization::{Parts, Tuning};
+
+/// What an attempt reports when its results meet the precision.
+pub const MET: f64 = f64::INFINITY;
+/// Enough for any value that is not negligible.
+const LEAST_ALLOWANCE: f64 = 1e-307;
+
+pub struct Effort {
+    /// The relative error allowed in what one phase gives.
+    pub precision: f64,
+    /// The absolute error allowed in a vector of norm 1.
+    pub allowance: f64,
+    pub tuning: Tuning,
+    /// Whether to square wherever that is affordable, because it rounds less.
+    pub prefers_squaring: bool,
+    pub squared: bool,
+    /// Whether the time limit cut the attempt short.
+    pub late: bool,
+}
+
+impl Effort {
+    pub fn new(precision: f64) -> Self {
+        let precision = precision.min(1e-2);
+        // Terms that cancel leave absolute errors that a very tight precision cannot bear.
+        let tuning = Tuning { drift: if precision >= 1e-9 { 0.0 } else { 1.0 }, rate: 0.0, cancelled_terms: false };
+        Self { precision, allowance: precision / 512.0, tuning, prefers_squaring: false, squared: false, late: false }
+    }
+
+    /// The name of the method that gave the result.
+    pub fn method(&self) -> &'static str {
+        if self.squared { "squaring" } else { "uniformization" }
+    }
+
+    /// Repeats `attempt` until its result is precise enough. Beside the result, it returns `MET`, or
+    /// else the absolute error that the result could bear, which is 0 if it may be of any size.
+    pub fn refine<T>(
+        &mut self,
+        engine: &Engine,
+        mut attempt: impl FnMut(&mut Self) -> Result<(T, f64)>,
+    ) -> Result<(T, Option<Shortfall>)> {
+        let mut earlier = None;
+        loop {
+            let (result, bearable) = attempt(self)?;
+            if bearable == MET {
+                return Ok((result, None));
+            }
+            if self.late {
+                return Ok((earlier.unwrap_or(result), Some(Shortfall::TimeLimit)));
+            }
+            if !self.try_harder(engine, bearable) {
+                return Ok((result, Some(Shortfall::Rounding)));
+            }
+            earlier = Some(result);
+        }
+    }
+
+    /// Returns whether there is anything left to try.
+    fn try_harder(&mut self, engine: &Engine, bearable: f64) -> bool {
+        let allowance = if bearable > 0.0 { bearable / 16.0 } else { self.allowance.powi(4) }.max(LEAST_ALLOWANCE);
+        let tighter = allowance < self.allowance / 2.0;
+        self.allowance = self.allowance.min(allowance);
+        let cancelled_terms = std::mem::take(&mut self.tuning.cancelled_terms);
+        if !tighter || allowance < 1e-11 {
+            self.tuning.drift = 1.0;
+        }
+        let can_square = !self.prefers_squaring && super::horizon::squaring_is_affordable(engine);
+        self.prefers_squaring |= !tighter && !cancelled_terms;
+        tighter || cancelled_terms || can_square
+    }
+}
+
+/// A probability from the mass that counts and the mass that does not, which add up to `whole`.
+pub fn share(parts: Parts, whole: Bounds) -> Bounds {
+    parts[0].intersection(whole - parts[1]).within(0.0, whole.upper)
+}
+
+/// The absolute error that a probability and its complement can bear, or `MET`.
+pub fn bearable_in_probability(probability: Bounds, complement: Bounds, precision: f64) -> f64 {
+    if !probability.meets(precision) {
+        precision * probability.lower
+    } else if probability.meets_as_probability(precision) || complement.meets(precision) || complement.error() <= ROUNDOFF
+    {
+        MET
+    } else {
+        (precision * complement.lower).max(ROUNDOFF / 4.0)
+    }
+}

@@ -1,0 +1,226 @@
+//! The way to the last time. A long way goes in legs that grow, and ends early once the rest can
+//! be forecast with proof.
+
+use super::effort::Effort;
+use super::forecast::Forecast;
+use crate::analysis::Enclosure;
+use crate::bounds::{Bounds, gamma, mul_up};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::methods::uniformization::{
+    Arrival, Estimate, Leg, Probe, Reading, Slack, Snapshot, Start, Task, Tuning, expand, square, squaring_cost,
+};
+
+/// Λt up to which a run goes in one leg.
+pub const ONE_LEG: f64 = 8192.0;
+/// What a leg remembers grows with its steps.
+const MOST_STEPS: f64 = 262_144.0;
+/// Λt of the first leg that squares, and of the last: 2^50 and 2^80.
+const SQUARED_LEGS: [f64; 2] = [1.125899906842624e15, 1.2089258196146292e24];
+
+/// Encloses the vector that the chain tends to, given a relative precision and the size below
+/// which entries need not meet it.
+pub type Limit<'a> = &'a dyn Fn(f64, f64) -> Result<Enclosure>;
+
+/// Whether squaring takes no more than some seconds.
+pub fn squaring_is_affordable(engine: &Engine) -> bool {
+    squaring_cost(engine, 1e6).is_some_and(|nanoseconds| nanoseconds < 2e10)
+}
+
+/// A snapshot at each of `times`, which are positive and ascend.
+pub fn follow(
+    task: &Task<'_>,
+    origin: Start<'_>,
+    times: &[f64],
+    limit: Option<Limit<'_>>,
+    effort: &mut Effort,
+) -> Result<Vec<Snapshot>> {
+    let Some(&last) = times.last() else { return Ok(Vec::new()) };
+    // Going backward, the norm is that of the measure, and allowances are relative to it.
+    let norm = origin.slack().apply(origin.norm(&task.dynamics)?, 1.0).upper;
+    let allowance = effort.allowance * if task.dynamics.backward { norm } else { 1.0 };
+    let mut way = Way { task, last, now: 0.0, steps: 0.0, norm, allowance, past: None, limit, enclosure: None };
+    let mut snapshots = Vec::with_capacity(times.len());
+    let mut reached: Option<Estimate> = None;
+
+    while snapshots.len() < times.len() {
+        let pending = &times[snapshots.len()..];
+        let forecast = match &reached {
+            Some(reached) if !effort.late => way.forecast(reached, pending, effort)?,
+            _ => None,
+        };
+        let found = match forecast {
+            Some(found) => found,
+            None if effort.late || (effort.squared && way.now * way.rate(effort, true) > SQUARED_LEGS[1]) => {
+                pending.iter().map(|&time| way.unknown(time)).collect::<Result<_>>()?
+            }
+            None => {
+                let start = reached.as_ref().map_or(origin, Estimate::as_start);
+                let Some(arrival) = way.advance(start, pending, effort)? else { continue };
+                reached = arrival.end;
+                snapshots.extend(arrival.snapshots);
+                continue;
+            }
+        };
+        for snapshot in found {
+            snapshots.push(way.since_origin(snapshot)?);
+        }
+    }
+    Ok(snapshots)
+}
+
+struct Way<'a> {
+    task: &'a Task<'a>,
+    last: f64,
+    /// Has few significant bits, so that the times within the next leg subtract exactly.
+    now: f64,
+    /// About how many have been taken.
+    steps: f64,
+    /// At least the norm of the true vector, at any time.
+    norm: f64,
+    allowance: f64,
+    /// The snapshot at `now`.
+    past: Option<Snapshot>,
+    limit: Option<Limit<'a>>,
+    enclosure: Option<Enclosure>,
+}
+
+impl Way<'_> {
+    fn rate(&self, effort: &Effort, squaring: bool) -> f64 {
+        let learned = self.steps > 0.0 && !squaring;
+        if learned { effort.tuning.rate } else { self.task.dynamics.engine.matrix().largest_exit_rate() }
+    }
+
+    fn steps_for(&self, duration: f64, effort: &Effort) -> f64 {
+        let mean = self.rate(effort, false) * duration;
+        Tuning::steps(effort.tuning.drift_for(mean, effort.allowance), mean, effort.allowance)
+    }
+
+    /// Where the next leg ends, and whether it squares.
+    fn plan(&self, effort: &mut Effort) -> (f64, bool) {
+        let dynamics = &self.task.dynamics;
+        let (engine, rest, rate) = (dynamics.engine, self.last - self.now, self.rate(effort, false));
+
+        // The errors of terms that cancel grow with Λt, and only a known limit can forecast from them.
+        let bearable = effort.precision / 64.0 / gamma(2 * dynamics.product_roundings() + 16);
+        let horizon = if self.limit.is_some() { (4.0 * self.now).min(self.last) } else { self.last };
+        if dynamics.backward || rate * horizon > bearable {
+            effort.tuning.drift = 1.0;
+        }
+        let growth = if effort.tuning.drift_for(rate * self.now, effort.allowance) < 1.0 { 3.0 } else { 1.0 };
+        let mut length = if self.now == 0.0 { power_of_two(ONE_LEG / 4.0 / rate) } else { growth * self.now };
+        let whole = if self.now == 0.0 { rest * rate <= ONE_LEG } else { rest <= 1.5 * length };
+        let mut end = if whole { self.last } else { self.now + length };
+        while self.steps_for(end - self.now, effort) > MOST_STEPS {
+            length /= 2.0;
+            end = self.now + length;
+        }
+
+        // Stepping may end early, so it goes on until it has cost half as much as squaring would.
+        let step_cost = 300.0 + (engine.matrix().transitions() + engine.states()) as f64;
+        let stepping = self.steps_for(rest, effort).min(2.0 * (self.steps + self.steps_for(end - self.now, effort)));
+        let fastest = self.rate(effort, true);
+        let cost = squaring_cost(engine, (fastest * rest).min(SQUARED_LEGS[0]));
+        let preferred = effort.prefers_squaring && squaring_is_affordable(engine);
+        if cost.is_some_and(|cost| preferred || (effort.squared && self.now > 0.0) || cost < stepping * step_cost) {
+            return (power_of_two((SQUARED_LEGS[0] / fastest).max(self.now * 1024.0)).min(self.last), true);
+        }
+        (end, false)
+    }
+
+    /// Goes one leg, and gives the snapshots of the pending times within it, unless time ran out.
+    fn advance(&mut self, start: Start<'_>, pending: &[f64], effort: &mut Effort) -> Result<Option<Arrival>> {
+        let (end, squaring) = self.plan(effort);
+        let continues = end < self.last;
+        let within = pending.iter().copied().take_while(|&time| time <= end);
+        let stops: Vec<f64> = within.chain(continues.then_some(end)).map(|time| time - self.now).collect();
+        // Each of many legs gets its share of the allowance.
+        let legs = if self.now == 0.0 && !continues { 1.0 } else { 16.0 + self.steps / 1e4 };
+        let leg = Leg { start, stops: &stops, continues, tolerance: self.allowance / legs };
+        let mut arrival = if squaring {
+            effort.squared = true;
+            match square(self.task, leg) {
+                Err(Error::TimeLimit) => {
+                    effort.late = true;
+                    return Ok(None);
+                }
+                arrival => arrival?,
+            }
+        } else {
+            let done = [self.now, end].map(|time| time / self.last);
+            let arrival = expand(self.task, leg, &mut effort.tuning, done)?;
+            self.steps += self.steps_for(end - self.now, effort);
+            arrival
+        };
+        effort.late |= arrival.late;
+        arrival.snapshots = arrival.snapshots.into_iter().map(|found| self.since_origin(found)).collect::<Result<_>>()?;
+        if continues {
+            self.past = arrival.snapshots.pop();
+            self.now = end;
+        }
+        Ok(Some(arrival))
+    }
+
+    /// Adds what was accumulated before `now`.
+    fn since_origin(&self, mut snapshot: Snapshot) -> Result<Snapshot> {
+        let Some(past) = &self.past else { return Ok(snapshot) };
+        for ((probe, parts), before) in self.task.probes.iter().zip(&mut snapshot.parts).zip(&past.parts) {
+            if probe.reading() == Reading::Cumulative {
+                *parts = [parts[0] + before[0], parts[1] + before[1]];
+            }
+        }
+        if let (Some(Reading::Cumulative), Some(kept), Some(before)) = (self.task.keep, &mut snapshot.kept, &past.kept) {
+            kept.add(self.task.dynamics.engine, before)?;
+        }
+        Ok(snapshot)
+    }
+
+    /// The snapshots of all pending times, if they can be proved from the vector at `now`.
+    fn forecast(&mut self, reached: &Estimate, pending: &[f64], effort: &Effort) -> Result<Option<Vec<Snapshot>>> {
+        let dynamics = &self.task.dynamics;
+        let (rest, relative) = (self.last - self.now, effort.precision / 4.0);
+        let bearable = self.allowance + 2.0 * reached.slack.absolute();
+        let mut forecast = Forecast::by_trend(dynamics, reached, rest.next_up(), relative)?;
+        let calm = forecast.unrest() * self.now <= 1e-3 * self.norm;
+
+        if forecast.own_error(rest) > bearable {
+            let far = self.steps_for(rest, effort) > 4.0 * self.steps;
+            if let Some(limit) = self.limit.filter(|_| calm && far && self.enclosure.is_none()) {
+                match limit(relative / 2.0, self.allowance / dynamics.engine.states() as f64 / 4.0) {
+                    Err(Error::TimeLimit | Error::Resources(_)) => self.limit = None,
+                    enclosure => self.enclosure = Some(enclosure?),
+                }
+            }
+            let Some(enclosure) = &self.enclosure else { return Ok(None) };
+            forecast = Forecast::by_limit(dynamics, reached, enclosure, relative)?;
+            if forecast.own_error(rest) > bearable {
+                return Ok(None);
+            }
+        }
+        let snapshot = |&time: &f64| {
+            dynamics.engine.context().check_cancelled()?;
+            let moment = forecast.moment(self.task, Bounds::exact(time) - Bounds::exact(self.now))?;
+            Ok(moment.snapshot(self.task, false)?.0)
+        };
+        pending.iter().map(snapshot).collect::<Result<_>>().map(Some)
+    }
+
+    /// What holds at a time that was not reached.
+    fn unknown(&self, time: f64) -> Result<Snapshot> {
+        let slack = |reading| {
+            let span = if reading == Reading::Cumulative { (time - self.now).next_up() } else { 1.0 };
+            Slack::new(0.0, 0.0, mul_up(self.norm, span))
+        };
+        let parts = |probe: &Probe<'_>| {
+            let reading = if let Probe::Expectation(_, reading) = probe { *reading } else { Reading::Instant };
+            probe.tops().map(|top| slack(reading).apply(Bounds::default(), top))
+        };
+        let zeros = |reading| Ok(Estimate { vector: self.task.dynamics.engine.vector()?, slack: slack(reading) });
+        Ok(Snapshot { parts: self.task.probes.iter().map(parts).collect(), kept: self.task.keep.map(zeros).transpose()? })
+    }
+}
+
+/// The largest power of two up to a positive number.
+fn power_of_two(number: f64) -> f64 {
+    f64::from_bits(number.to_bits() >> 52 << 52)
+}

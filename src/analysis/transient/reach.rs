@@ -1,0 +1,176 @@
+//! The probability of reaching a set within a span of time, from one origin.
+//!
+//! Up to the start of the span, mass that leaves the allowed states fails. From then on, mass that
+//! enters the target has hit it. Hits and misses are both added up, so either may be tiny.
+
+use super::effort::{Effort, bearable_in_probability, share};
+use super::horizon::{Limit, ONE_LEG, follow};
+use super::measures::within_time;
+use super::{check_time, outside, start_of, support, without};
+use crate::analysis::{Answer, Goal, Origin, Question, long_run_enclosure, until_exit};
+use crate::bounds::Bounds;
+use crate::engine::{Engine, StateSet};
+use crate::error::{Error, Result};
+use crate::graph::{decide_until, reach_backward, reach_forward};
+use crate::methods::uniformization::{Dynamics, Estimate, Parts, Probe, Reading, Start, Task, Values};
+
+/// The paths that are in `target` at some time from `from` to `to`, and in `through` before it.
+#[derive(Clone, Copy)]
+pub struct Until<'a> {
+    pub through: &'a StateSet,
+    pub target: &'a StateSet,
+    pub from: f64,
+    /// May be infinite.
+    pub to: f64,
+    /// Asks for the probability of all other paths, to its own relative precision.
+    pub negated: bool,
+}
+
+impl Until<'_> {
+    pub(super) fn check(&self) -> Result<()> {
+        check_time(self.from)?;
+        if self.to >= self.from {
+            return Ok(());
+        }
+        Err(Error::Input(format!("the span of time from {} to {} ends before it starts", self.from, self.to)))
+    }
+}
+
+/// The probability of `paths`, as the answer's only value.
+pub fn until(engine: &Engine, origin: Origin<'_>, paths: Until<'_>, goal: Goal) -> Result<Answer> {
+    paths.check()?;
+    let goal = Goal { distribution: false, ..goal };
+    let span = Bounds::exact(paths.to) - Bounds::exact(paths.from);
+    let race = Race::new(engine, paths.through, paths.target, span.upper)?;
+    let mass = start_of(origin).norm(&race.dynamics())?;
+    let mut possible = None;
+    let mut stalled = None;
+
+    let mut effort = Effort::new(if paths.from > 0.0 && span.upper > 0.0 { goal.precision / 2.0 } else { goal.precision });
+    let (value, shortfall) = effort.refine(engine, |effort| {
+        let waited = (paths.from > 0.0).then(|| wait(engine, origin, &paths, goal, effort)).transpose()?;
+        let start = waited.as_ref().map_or(start_of(origin), |(estimate, _)| estimate.as_start());
+        let mut parts = if paths.to.is_finite() {
+            // Hits only grow with time, and misses only shrink.
+            let spans = if span.is_exact() { &[span.value][..] } else { &[span.lower, span.upper] };
+            let found = race.by_times(start, spans, effort)?;
+            [0, 1].map(|side| found.iter().map(|parts| parts[side]).reduce(Bounds::hull).unwrap_or_default())
+        } else {
+            let from = waited.as_ref().map_or(origin, |(estimate, _)| Origin::Vector(&estimate.vector));
+            let answer = race.in_the_end(from, Goal { precision: effort.precision / 2.0, ..goal });
+            let answer = within_time(answer, effort)?;
+            stalled = answer.as_ref().and_then(|answer| answer.shortfall.clone());
+            effort.late |= engine.context().out_of_time();
+            let found = |side| answer.as_ref().map_or(Bounds::between(0.0, 1.0), |answer| answer.values[side]);
+            [0, 1].map(|side| start.slack().apply(found(side), 1.0))
+        };
+        parts[1] = parts[1] + waited.map_or(Bounds::default(), |(_, failed)| failed);
+
+        if possible.is_none() && !effort.late && parts.iter().any(|part| part.lower == 0.0 && part.upper > 0.0) {
+            possible = within_time(race.outcomes(origin, &paths), effort)?;
+        }
+        let mut parts = [0, 1].map(|side| if possible.is_none_or(|can| can[side]) { parts[side] } else { Bounds::default() });
+        if paths.negated {
+            parts.reverse();
+        }
+        let value = share(parts, mass).within(0.0, 1.0);
+        Ok((value, bearable_in_probability(value, parts[1], goal.precision)))
+    })?;
+    let shortfall = shortfall.map(|own| stalled.unwrap_or(own));
+    Ok(Answer { values: vec![value], distribution: None, shortfall, method: effort.method() })
+}
+
+/// The mass that has stayed in `through` until the span starts, and the total that has not.
+fn wait(
+    engine: &Engine,
+    origin: Origin<'_>,
+    paths: &Until<'_>,
+    goal: Goal,
+    effort: &mut Effort,
+) -> Result<(Estimate, Bounds)> {
+    let (forbidden, nothing) = (outside(engine, paths.through)?, engine.state_set()?);
+    let leaks = !forbidden.is_empty();
+    let dynamics = Dynamics { engine, moving: leaks.then_some(paths.through), backward: false };
+    let exits = [Probe::Exits([&forbidden, &nothing])];
+    let task = Task { dynamics, probes: if leaks { &exits } else { &[] }, keep: Some(Reading::Instant) };
+    let limit = |precision, smallest| long_run_enclosure(engine, origin, smallest, Goal { precision, ..goal });
+    let limit = (!leaks).then_some(&limit as Limit<'_>);
+    let snapshot = follow(&task, start_of(origin), &[paths.from], limit, effort)?.remove(0);
+    let failed = match leaks {
+        true => indicator(&forbidden).at(&dynamics, start_of(origin))?[0] + snapshot.parts[0][0],
+        false => Bounds::default(),
+    };
+    Ok((snapshot.kept.expect("the task keeps the vector"), failed))
+}
+
+fn indicator(set: &StateSet) -> Values<'_> {
+    Values { function: set, indicator: true, tops: [1.0, 0.0] }
+}
+
+/// The states, split by what they mean once the span has started.
+pub(super) struct Race<'a> {
+    engine: &'a Engine,
+    pub target: &'a StateSet,
+    pub moving: StateSet,
+    pub failing: StateSet,
+}
+
+impl<'a> Race<'a> {
+    /// For spans of up to `longest`.
+    pub fn new(engine: &'a Engine, through: &StateSet, target: &'a StateSet, longest: f64) -> Result<Self> {
+        let mut moving = without(engine, through, target)?;
+        // Mass that has no way to the target would keep a long run from ending early.
+        if longest == f64::INFINITY {
+            moving.subtract(&decide_until(engine, Some(through), target)?.never);
+        } else if longest * engine.matrix().largest_exit_rate() > ONE_LEG {
+            let mut hopeful = target.duplicate(engine.context())?;
+            reach_backward(engine, &mut hopeful, Some(&moving))?;
+            moving.intersect(&hopeful);
+        }
+        let failing = without(engine, &outside(engine, &moving)?, target)?;
+        Ok(Self { engine, target, moving, failing })
+    }
+
+    pub fn dynamics(&self) -> Dynamics<'_> {
+        Dynamics { engine: self.engine, moving: Some(&self.moving), backward: false }
+    }
+
+    /// The mass that has hit the target by each of the ascending `times`, and the mass that has not.
+    pub fn by_times(&self, start: Start<'_>, times: &[f64], effort: &mut Effort) -> Result<Vec<Parts>> {
+        let dynamics = self.dynamics();
+        let mass_in = |set| Ok(indicator(set).at(&dynamics, start)?[0]);
+        let (hit, failed) = (mass_in(self.target)?, mass_in(&self.failing)?);
+        let (at_once, later) = times.split_at(times.partition_point(|&time| time == 0.0));
+        let mut found = at_once.iter().map(|_| Ok([hit, failed + mass_in(&self.moving)?])).collect::<Result<Vec<_>>>()?;
+
+        let probes = [Probe::Exits([self.target, &self.failing]), Probe::Expectation(indicator(&self.moving), Reading::Instant)];
+        let snapshots = follow(&Task { dynamics, probes: &probes, keep: None }, start, later, None, effort)?;
+        found.extend(snapshots.iter().map(|at| [hit + at.parts[0][0], failed + at.parts[0][1] + at.parts[1][0]]));
+        Ok(found)
+    }
+
+    /// The same with no bound on the time.
+    pub fn in_the_end(&self, origin: Origin<'_>, goal: Goal) -> Result<Answer> {
+        let questions = [Question::Enters(self.target), Question::Enters(&self.failing)];
+        until_exit(self.engine, origin, &self.moving, &questions, goal)
+    }
+
+    /// Whether any path is a hit, and whether any is a miss.
+    pub fn outcomes(&self, origin: Origin<'_>, paths: &Until<'_>) -> Result<[bool; 2]> {
+        let mut reached = support(self.engine, origin)?;
+        let mut misses = false;
+        if paths.from > 0.0 {
+            reach_forward(self.engine, &mut reached, Some(paths.through))?;
+            misses = !without(self.engine, &reached, paths.through)?.is_empty();
+            reached.intersect(paths.through);
+        }
+        if paths.to > paths.from {
+            reach_forward(self.engine, &mut reached, Some(&self.moving))?;
+        }
+        if paths.to == f64::INFINITY {
+            reached.subtract(&self.moving);
+        }
+        let others = without(self.engine, &reached, self.target)?.count();
+        Ok([reached.count() > others, misses || others > 0])
+    }
+}
