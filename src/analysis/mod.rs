@@ -9,10 +9,8 @@ mod unbounded;
 pub use unbounded::proof;
 pub use unbounded::{absorption, long_run, long_run_enclosure, long_run_per_state, until_exit, until_exit_per_state};
 
-mod passage;
 mod transient;
-pub use passage::{Passage, passage};
-pub use transient::{Reading, Until, transient, transient_per_state, until, until_per_state};
+pub use transient::{Passage, Reading, Until, passage, transient, transient_per_state, until, until_per_state};
 
 pub use query::{
     Absorption, Answer, Distribution, Enclosure, Fate, Goal, Measure, Method, Origin, Question, Shortfall,

@@ -78,7 +78,7 @@ impl Solver {
         let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(chain, query)?);
         let mut analysis = Analysis::start(self, chain)?;
         let answers = wanted.with((&analysis.store, &analysis.engine, goal), |measures| {
-            analysis::transient(&analysis.engine, analysis.origin(), times, reading, measures, &goal)
+            analysis::transient(&analysis.engine, analysis.origin(), times, reading, measures, goal)
         })?;
         for (&time, answer) in times.iter().zip(answers) {
             analysis.record(wanted.names(), Some(time), reading == Reading::Cumulative, answer);
@@ -98,7 +98,7 @@ impl Solver {
         let engine = &analysis.engine;
         let states =
             wanted.with((&analysis.store, engine, goal), |measures| engine.states_where(measures[0].function))?;
-        let passage = analysis::passage(engine, analysis.origin(), &states, times, quantiles, &goal)?;
+        let passage = analysis::passage(engine, analysis.origin(), &states, times, quantiles, goal)?;
         for (&time, reached) in times.iter().zip(passage.reached) {
             analysis.push(target.into(), Some(time), reached);
         }

@@ -129,7 +129,7 @@ impl Checker<'_> {
                 let mut times = Vec::new();
                 let time = |task: &Task| if let Task::Timed(_, time, _) = task { Some(*time) } else { None };
                 let moments: Vec<_> = tasks.iter().filter_map(time).map(|time| position(&mut times, time)).collect();
-                let answers = analysis::transient(engine, origin, &times, *reading, &measures, &goal)?;
+                let answers = analysis::transient(engine, origin, &times, *reading, &measures, goal)?;
                 let values = moments.iter().zip(positions.iter().flatten()).map(|(&at, &of)| answers[at].values[of]);
                 let shortfall = answers.iter().find_map(|answer| answer.shortfall.clone());
                 Solved { values: values.collect(), shortfall, method: answers[0].method }
@@ -143,7 +143,7 @@ impl Checker<'_> {
             }
             (_, Task::Path(Paths::Next(target))) => Solved::by_graph(vec![super::next::from(engine, start, target)?]),
             (_, Task::Path(Paths::Until { stay, goal: target, window, negated })) => {
-                analysis::until(engine, origin, task::until(stay, target, *window, *negated), &goal)?.into()
+                analysis::until(engine, origin, task::until(stay, target, *window, *negated), goal)?.into()
             }
             _ => Solved::by_graph(vec![Bounds::exact(f64::INFINITY); tasks.len()]),
         })

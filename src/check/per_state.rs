@@ -35,14 +35,12 @@ impl Checker<'_> {
         match task {
             Task::Path(Paths::Next(target)) => super::next::per_state(self.backward()?, target),
             Task::Path(Paths::Until { stay, goal: target, window, negated }) => {
-                analysis::until_per_state(engine, self.backward()?, task::until(stay, target, *window, *negated), &goal)
-                    .map(|(lower, upper, shortfall)| Enclosure { lower, upper, shortfall, method: "uniformization" })
+                analysis::until_per_state(engine, self.backward()?, task::until(stay, target, *window, *negated), goal)
             }
             Task::LongRun(quantity) => analysis::long_run_per_state(engine, self.function(quantity).measure(), goal),
             Task::Timed(reading, time, quantity) => {
                 let function = self.function(quantity);
-                analysis::transient_per_state(self.backward()?, *time, *reading, function.measure(), &goal)
-                    .map(|(lower, upper, shortfall)| Enclosure { lower, upper, shortfall, method: "uniformization" })
+                analysis::transient_per_state(engine, self.backward()?, *time, *reading, function.measure(), goal)
             }
             Task::Total(quantity) => accumulated(quantity, &self.outside(&engine.state_set()?)?),
             Task::Reach(quantity, target) => {

@@ -31,7 +31,7 @@ impl<'a> Operands<'a> {
     }
 
     #[inline(always)]
-    fn load<S: Simd>(&self, simd: S, at: isize) -> S::Lanes {
+    pub(super) fn load<S: Simd>(&self, simd: S, at: isize) -> S::Lanes {
         // SAFETY: callers pass a slice's place, a neighbour's, or a place plus a group's offset.
         simd.pack(unsafe { self.own.offset(at).cast::<[f64; LANES]>().read() })
     }
@@ -87,7 +87,7 @@ impl<'a> Operands<'a> {
 
     /// The flows into a slice, and its exit rates.
     #[inline(always)]
-    fn flows<S: Simd>(&self, simd: S, index: usize) -> (S::Lanes, S::Lanes) {
+    pub(super) fn flows<S: Simd>(&self, simd: S, index: usize) -> (S::Lanes, S::Lanes) {
         let (_, groups, exit) = self.slice(simd, index);
         let at = index * LANES;
         let Some(plain) = &self.plain else {
@@ -102,7 +102,7 @@ impl<'a> Operands<'a> {
 }
 
 #[inline(always)]
-fn load<S: Simd>(simd: S, values: &[f64]) -> S::Lanes {
+pub(super) fn load<S: Simd>(simd: S, values: &[f64]) -> S::Lanes {
     match values.first_chunk() {
         Some(lanes) => simd.pack(*lanes),
         None => simd.pack(padded(values)),
@@ -115,7 +115,7 @@ fn padded(values: &[f64]) -> [f64; LANES] {
 }
 
 #[inline(always)]
-fn store<S: Simd>(simd: S, lanes: S::Lanes, out: &mut [f64]) {
+pub(super) fn store<S: Simd>(simd: S, lanes: S::Lanes, out: &mut [f64]) {
     match out.first_chunk_mut() {
         Some(out) => *out = simd.unpack(lanes),
         None => store_part(simd.unpack(lanes), out),

@@ -8,6 +8,7 @@ mod elementwise;
 mod kernel;
 mod operator;
 mod pass;
+mod recurrence;
 mod schedule;
 mod set;
 mod sweep;
@@ -17,6 +18,7 @@ mod window;
 mod workspace;
 
 pub use operator::Flows;
+pub use recurrence::{Iterates, Observe, Recurrence, Stepped};
 pub use set::StateSet;
 pub use sweep::{Direction, Source, Sweep};
 pub use tally::{ArgMax, Max, Min, Sum, Tally, dot, sum};

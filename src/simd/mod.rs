@@ -23,6 +23,9 @@ pub trait Simd: Copy {
     fn mul_add(self, a: Self::Lanes, b: Self::Lanes, c: Self::Lanes) -> Self::Lanes;
     /// a / b, and 0 where b is 0.
     fn div_or_zero(self, a: Self::Lanes, b: Self::Lanes) -> Self::Lanes;
+    fn abs(self, a: Self::Lanes) -> Self::Lanes;
+    /// Bit k is set if lane k of `a` is less than lane k of `b`.
+    fn less(self, a: Self::Lanes, b: Self::Lanes) -> u8;
     /// Lane k of `a` if bit k of `mask` is set, and else 0.
     fn keep(self, mask: u8, a: Self::Lanes) -> Self::Lanes;
     /// Lanes `start..start + 8` of `low` followed by `high`, for `start` up to 8.

@@ -37,6 +37,16 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    fn abs(self, a: Lanes) -> Lanes {
+        from_fn(|k| a[k].abs())
+    }
+
+    #[inline(always)]
+    fn less(self, a: Lanes, b: Lanes) -> u8 {
+        (0..LANES).fold(0, |mask, k| mask | u8::from(a[k] < b[k]) << k)
+    }
+
+    #[inline(always)]
     fn keep(self, mask: u8, a: Lanes) -> Lanes {
         let bits = [NIBBLE_LANES[usize::from(mask & 15)], NIBBLE_LANES[usize::from(mask >> 4)]];
         from_fn(|k| f64::from_bits(a[k].to_bits() & bits[k / 4][k % 4]))

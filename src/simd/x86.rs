@@ -59,6 +59,16 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn abs(self, a: __m512d) -> __m512d {
+        unsafe { _mm512_abs_pd(a) }
+    }
+
+    #[inline(always)]
+    fn less(self, a: __m512d, b: __m512d) -> u8 {
+        unsafe { _mm512_cmp_pd_mask::<_CMP_LT_OQ>(a, b) }
+    }
+
+    #[inline(always)]
     fn keep(self, mask: u8, a: __m512d) -> __m512d {
         unsafe { _mm512_maskz_mov_pd(mask, a) }
     }
@@ -154,6 +164,19 @@ impl Simd for Avx2 {
                 _mm256_and_pd(_mm256_div_pd(a[0], b[0]), _mm256_cmp_pd::<_CMP_NEQ_UQ>(b[0], zero)),
                 _mm256_and_pd(_mm256_div_pd(a[1], b[1]), _mm256_cmp_pd::<_CMP_NEQ_UQ>(b[1], zero)),
             ]
+        }
+    }
+
+    #[inline(always)]
+    fn abs(self, a: Pair) -> Pair {
+        unsafe { [_mm256_andnot_pd(_mm256_set1_pd(-0.0), a[0]), _mm256_andnot_pd(_mm256_set1_pd(-0.0), a[1])] }
+    }
+
+    #[inline(always)]
+    fn less(self, a: Pair, b: Pair) -> u8 {
+        unsafe {
+            let low = _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LT_OQ>(a[0], b[0]));
+            (low | _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_LT_OQ>(a[1], b[1])) << 4) as u8
         }
     }
 

@@ -85,7 +85,9 @@ pub fn share(parts: Parts, whole: Bounds) -> Bounds {
 pub fn bearable_in_probability(probability: Bounds, complement: Bounds, precision: f64) -> f64 {
     if !probability.meets(precision) {
         precision * probability.lower
-    } else if probability.meets_as_probability(precision) || complement.meets(precision) || complement.error() <= ROUNDOFF
+    } else if probability.meets_as_probability(precision)
+        || complement.meets(precision)
+        || complement.error() <= ROUNDOFF
     {
         MET
     } else {

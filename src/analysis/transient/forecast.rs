@@ -8,7 +8,7 @@ use crate::analysis::Enclosure;
 use crate::bounds::{Bounds, ROUNDOFF, add_up, div_up, gamma, mul_up};
 use crate::engine::{Engine, Max, Sum, Tally, Vector};
 use crate::error::Result;
-use crate::methods::uniformization::{Dynamics, Estimate, Moment, Reading, Slack, Start, Task, UNDERFLOW};
+use crate::methods::uniformization::{Dynamics, Estimate, Moment, Reading, Slack, Task, UNDERFLOW};
 use serde::{Deserialize, Serialize};
 
 /// After this many mean lifetimes, less than the smallest double is left.
@@ -66,13 +66,14 @@ impl<'a> Forecast<'a> {
 
     /// Holds for ever. `limit` encloses a stationary vector.
     pub fn by_limit(dynamics: &Dynamics<'_>, now: &Estimate, limit: &Enclosure, relative: f64) -> Result<Self> {
-        let misfit: Misfit = dynamics.engine.zip([], [&now.vector, &limit.lower, &limit.upper], |_, [], [x, low, high]| {
-            let mut misfit = Misfit::default();
-            for ((x, low), high) in x.iter().zip(low).zip(high) {
-                misfit.add(x - (1.0 + relative) * low, (1.0 - relative) * high - x);
-            }
-            Ok(misfit)
-        })?;
+        let misfit: Misfit =
+            dynamics.engine.zip([], [&now.vector, &limit.lower, &limit.upper], |_, [], [x, low, high]| {
+                let mut misfit = Misfit::default();
+                for ((x, low), high) in x.iter().zip(low).zip(high) {
+                    misfit.add(x - (1.0 + relative) * low, (1.0 - relative) * high - x);
+                }
+                Ok(misfit)
+            })?;
         let distance = misfit.slack(dynamics, relative + 4.0 * ROUNDOFF).plus(dynamics.underflow());
         let Estimate { vector, slack } = middle(dynamics, limit, relative / 2.0)?;
         // A limit that met its precision is as close as more steps can come.
@@ -108,7 +109,8 @@ impl<'a> Forecast<'a> {
         let (left, vanished) = if left.lower > 1e-305 { (left, 0.0) } else { (Bounds::default(), left.upper) };
         let twice = if decay > 0.0 || twice.upper.is_finite() { twice } else { Bounds::exact(f64::MAX) };
         let scaling = [left, once, twice, duration].into_iter().map(spread).fold(0.0, f64::max) + gamma(4);
-        let underflow = mul_up(task.dynamics.underflow(), if absorbs && decay > 0.0 { once.upper.max(1.0) } else { 1.0 });
+        let underflow =
+            mul_up(task.dynamics.underflow(), if absorbs && decay > 0.0 { once.upper.max(1.0) } else { 1.0 });
         let vanished = mul_up(2.0 * vanished + UNDERFLOW, norm);
         let own = Slack::new(scaling, 0.0, 0.0).after(departure.over(lifetime(decay, duration.upper)), 1.0);
         let own = own.plus(add_up(vanished, underflow));
@@ -119,7 +121,8 @@ impl<'a> Forecast<'a> {
             engine.product(vector, [&mut result], [], |flows, [out], []| {
                 for (at, out) in out.iter_mut().enumerate() {
                     let absorbing = absorbs && flows.exit[at] == 0.0 && task.dynamics.moves(flows.first + at as u64);
-                    *out = if absorbing { kept * flows.x[at] + gained * flows.inflow[at] } else { moving * flows.x[at] };
+                    *out =
+                        if absorbing { kept * flows.x[at] + gained * flows.inflow[at] } else { moving * flows.x[at] };
                 }
                 Ok(())
             })?;
@@ -203,7 +206,8 @@ fn decay_integrals(decay: f64, duration: Bounds) -> [Bounds; 3] {
     }
     // Horner's rule on Σ z^k / (k + 2)!, where each remainder lies between 0 and 1.
     let z = Bounds::exact(-decay) * span;
-    let second = (3..24).rev().fold(Bounds::between(0.0, 1.0), |rest, k| one + z * rest / Bounds::exact(k.into())) * half;
+    let second =
+        (3..24).rev().fold(Bounds::between(0.0, 1.0), |rest, k| one + z * rest / Bounds::exact(k.into())) * half;
     let first = one + z * second;
     let [mut left, mut once, mut twice] = [one + z * first, span * first, span * span * second];
     for _ in 0..doublings {

@@ -153,7 +153,8 @@ impl Way<'_> {
             arrival
         };
         effort.late |= arrival.late;
-        arrival.snapshots = arrival.snapshots.into_iter().map(|found| self.since_origin(found)).collect::<Result<_>>()?;
+        arrival.snapshots =
+            arrival.snapshots.into_iter().map(|found| self.since_origin(found)).collect::<Result<_>>()?;
         if continues {
             self.past = arrival.snapshots.pop();
             self.now = end;
@@ -169,7 +170,8 @@ impl Way<'_> {
                 *parts = [parts[0] + before[0], parts[1] + before[1]];
             }
         }
-        if let (Some(Reading::Cumulative), Some(kept), Some(before)) = (self.task.keep, &mut snapshot.kept, &past.kept) {
+        if let (Some(Reading::Cumulative), Some(kept), Some(before)) = (self.task.keep, &mut snapshot.kept, &past.kept)
+        {
             kept.add(self.task.dynamics.engine, before)?;
         }
         Ok(snapshot)
@@ -216,7 +218,10 @@ impl Way<'_> {
             probe.tops().map(|top| slack(reading).apply(Bounds::default(), top))
         };
         let zeros = |reading| Ok(Estimate { vector: self.task.dynamics.engine.vector()?, slack: slack(reading) });
-        Ok(Snapshot { parts: self.task.probes.iter().map(parts).collect(), kept: self.task.keep.map(zeros).transpose()? })
+        Ok(Snapshot {
+            parts: self.task.probes.iter().map(parts).collect(),
+            kept: self.task.keep.map(zeros).transpose()?,
+        })
     }
 }
 

@@ -37,7 +37,10 @@ pub fn transient(
         snapshots.extend(follow(&task, start, later, Some(&limit), effort)?);
 
         let may_be_zero = |part: &Bounds| part.lower == 0.0 && part.upper > 0.0;
-        if !graph_consulted && !effort.late && snapshots.iter().any(|at| at.parts.as_flattened().iter().any(may_be_zero)) {
+        if !graph_consulted
+            && !effort.late
+            && snapshots.iter().any(|at| at.parts.as_flattened().iter().any(may_be_zero))
+        {
             let mut reachable = support(engine, origin)?;
             if within_time(reach_forward(engine, &mut reachable, None), effort)?.is_some() {
                 ranges = ranges_of(engine, measures, Some(&reachable))?;

@@ -10,7 +10,7 @@ use super::measures::{ranges_of, values_of};
 use super::reach::{Race, Until};
 use super::{check_time, outside};
 use crate::analysis::{Enclosure, Goal, Measure, Question, long_run_per_state, until_exit_per_state};
-use crate::bounds::{Bounds, NEGLIGIBLE};
+use crate::bounds::Bounds;
 use crate::engine::{Engine, Min, StateSet, Tally, Vector};
 use crate::error::Result;
 use crate::graph::reach_backward;
@@ -48,7 +48,7 @@ pub fn transient_per_state(
     let solve = |side, positive: &StateSet| {
         solver.enclose(positive, values.tops[side] * span.value, &mut |effort| {
             let start = solver.tabulate(&part(side))?;
-            solver.evolve(start, None, time, reading, None, effort)
+            solver.evolve(start, None, Bounds::exact(time), reading, None, effort)
         })
     };
 
@@ -84,25 +84,27 @@ pub fn until_per_state(forward: &Engine, backward: &Engine, paths: Until<'_>, go
             reach_backward(forward, &mut states, Some(&race.moving))?;
         }
         if paths.from > 0.0 {
-            if counts_misses(side) { states.unite(&forbidden) } else { states.subtract(&forbidden) }
+            if counts_misses(side) {
+                states.unite(&forbidden)
+            } else {
+                states.subtract(&forbidden)
+            }
             reach_backward(forward, &mut states, Some(paths.through))?;
         }
         Ok(states)
     };
     let attempt = |side, effort: &mut Effort| {
         let limit = |precision, _| {
-            until_exit_per_state(forward, &race.moving, Question::Enters(exits(side)), Goal { precision, ..solver.goal })
+            until_exit_per_state(
+                forward,
+                &race.moving,
+                Question::Enters(exits(side)),
+                Goal { precision, ..solver.goal },
+            )
         };
         let mut estimate = if paths.to.is_finite() {
             let start = solver.tabulate(ends(side))?;
-            let mut found = solver.evolve(start, Some(&race.moving), span.lower, Reading::Instant, Some(&limit), effort)?;
-            // The probability changes by a factor of at most exp(Λs) downward in a time s, and,
-            // having needed fewer jumps than there are states, by (1 + s/t)^states·exp(Λs) upward.
-            if !span.is_exact() {
-                let jumps = forward.states().min(1 << 20) as f64 + 4.0 * forward.matrix().largest_exit_rate() * span.upper;
-                found.slack = Slack::new(2.0 * f64::EPSILON * jumps, 0.0, 0.0).after(found.slack, 1.0);
-            }
-            found
+            solver.evolve(start, Some(&race.moving), span, Reading::Instant, Some(&limit), effort)?
         } else {
             let precision = effort.precision / 4.0;
             middle(&solver.dynamics(None), &limit(precision, 0.0)?, precision)?
@@ -115,7 +117,7 @@ pub fn until_per_state(forward: &Engine, backward: &Engine, paths: Until<'_>, go
                 Ok(())
             })?;
             let moving = (!forbidden.is_empty()).then_some(paths.through);
-            estimate = solver.evolve(estimate, moving, paths.from, Reading::Instant, None, effort)?;
+            estimate = solver.evolve(estimate, moving, Bounds::exact(paths.from), Reading::Instant, None, effort)?;
         }
         Ok(estimate)
     };
@@ -139,17 +141,18 @@ impl Backward<'_> {
         Ok(Estimate { vector, slack: Slack::NONE })
     }
 
-    /// The limit is the long-run mean of the start if every state moves.
+    /// The limit is the long-run mean of the start if every state moves. A `time` that is not exact
+    /// needs values that are monotone in time.
     fn evolve(
         &self,
         start: Estimate,
         moving: Option<&StateSet>,
-        time: f64,
+        time: Bounds,
         reading: Reading,
         limit: Option<Limit<'_>>,
         effort: &mut Effort,
     ) -> Result<Estimate> {
-        if time == 0.0 {
+        if time.upper == 0.0 {
             return Ok(start);
         }
         let function = |first, out: &mut [f64]| self.backward.read(&start.vector, first, out);
@@ -159,8 +162,21 @@ impl Backward<'_> {
         };
         let limit = if moving.is_none() { Some(&mean as Limit<'_>) } else { limit };
         let task = Task { dynamics: self.dynamics(moving), probes: &[], keep: Some(reading) };
-        let snapshot = follow(&task, start.as_start(), &[time], limit, effort)?.remove(0);
-        Ok(snapshot.kept.expect("the task keeps the vector"))
+        let times = if time.is_exact() { &[time.value][..] } else { &[time.lower, time.upper] };
+        let snapshots = follow(&task, start.as_start(), times, limit, effort)?;
+        let mut found = snapshots.into_iter().filter_map(|snapshot| snapshot.kept);
+        let first = found.next().expect("the task keeps the vector");
+        let Some(second) = found.next() else { return Ok(first) };
+
+        // The values are monotone in time, so each lies between the two found for it.
+        let (mut lower, mut upper) = (first.vector, second.vector);
+        self.backward.zip([&mut lower, &mut upper], [], |_, [lower, upper], []| {
+            lower.iter_mut().zip(upper).for_each(|(a, b)| (*a, *b) = (a.min(*b), a.max(*b)));
+            Ok(())
+        })?;
+        let enclosure = Enclosure { lower, upper, shortfall: None, method: effort.method() };
+        let Estimate { vector, slack } = middle(&task.dynamics, &enclosure, effort.precision / 64.0)?;
+        Ok(Estimate { vector, slack: slack.after(first.slack.either(second.slack), 1.0) })
     }
 
     /// Encloses values that are zero outside `positive`, and at most about `top`.
@@ -207,10 +223,10 @@ impl Backward<'_> {
         })?;
         let blurred: u64 = self.backward.zip([], [&enclosure.lower, &enclosure.upper], |_, [], [lower, upper]| {
             let values = lower.iter().zip(upper).map(|(&lower, &upper)| Bounds::between(lower, upper));
-            Ok(values.filter(|value| value.upper > 0.5 && !value.meets_as_probability(self.goal.precision)).count() as u64)
+            Ok(values.filter(|value| value.upper > 0.5 && !value.meets_as_probability(self.goal.precision)).count()
+                as u64)
         })?;
         if blurred > 0 && enclosure.shortfall.is_none() {
-            // Doubles next to 1 show nothing of a complement below this.
             let complement = solve(1, &below_one)?;
             self.combine(&mut enclosure, &complement, &|value, rest| value.intersection(rest.complement()))?;
         }

@@ -46,7 +46,8 @@ pub fn until(engine: &Engine, origin: Origin<'_>, paths: Until<'_>, goal: Goal) 
     let mut possible = None;
     let mut stalled = None;
 
-    let mut effort = Effort::new(if paths.from > 0.0 && span.upper > 0.0 { goal.precision / 2.0 } else { goal.precision });
+    let mut effort =
+        Effort::new(if paths.from > 0.0 && span.upper > 0.0 { goal.precision / 2.0 } else { goal.precision });
     let (value, shortfall) = effort.refine(engine, |effort| {
         let waited = (paths.from > 0.0).then(|| wait(engine, origin, &paths, goal, effort)).transpose()?;
         let start = waited.as_ref().map_or(start_of(origin), |(estimate, _)| estimate.as_start());
@@ -69,7 +70,8 @@ pub fn until(engine: &Engine, origin: Origin<'_>, paths: Until<'_>, goal: Goal) 
         if possible.is_none() && !effort.late && parts.iter().any(|part| part.lower == 0.0 && part.upper > 0.0) {
             possible = within_time(race.outcomes(origin, &paths), effort)?;
         }
-        let mut parts = [0, 1].map(|side| if possible.is_none_or(|can| can[side]) { parts[side] } else { Bounds::default() });
+        let mut parts =
+            [0, 1].map(|side| if possible.is_none_or(|can| can[side]) { parts[side] } else { Bounds::default() });
         if paths.negated {
             parts.reverse();
         }
@@ -141,9 +143,11 @@ impl<'a> Race<'a> {
         let mass_in = |set| Ok(indicator(set).at(&dynamics, start)?[0]);
         let (hit, failed) = (mass_in(self.target)?, mass_in(&self.failing)?);
         let (at_once, later) = times.split_at(times.partition_point(|&time| time == 0.0));
-        let mut found = at_once.iter().map(|_| Ok([hit, failed + mass_in(&self.moving)?])).collect::<Result<Vec<_>>>()?;
+        let mut found =
+            at_once.iter().map(|_| Ok([hit, failed + mass_in(&self.moving)?])).collect::<Result<Vec<_>>>()?;
 
-        let probes = [Probe::Exits([self.target, &self.failing]), Probe::Expectation(indicator(&self.moving), Reading::Instant)];
+        let probes =
+            [Probe::Exits([self.target, &self.failing]), Probe::Expectation(indicator(&self.moving), Reading::Instant)];
         let snapshots = follow(&Task { dynamics, probes: &probes, keep: None }, start, later, None, effort)?;
         found.extend(snapshots.iter().map(|at| [hit + at.parts[0][0], failed + at.parts[0][1] + at.parts[1][0]]));
         Ok(found)

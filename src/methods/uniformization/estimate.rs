@@ -46,6 +46,15 @@ impl Slack {
         Self { surplus: add_up(self.surplus, error), missing: add_up(self.missing, error), ..self }
     }
 
+    /// A slack that holds for a sum of two vectors, and for entries taken from either.
+    pub fn either(self, other: Self) -> Self {
+        Self {
+            factor: Bounds { value: 1.0, ..self.factor.hull(other.factor) },
+            surplus: add_up(self.surplus, other.surplus),
+            missing: add_up(self.missing, other.missing),
+        }
+    }
+
     pub fn absolute(self) -> f64 {
         self.surplus.max(self.missing)
     }
@@ -82,12 +91,7 @@ impl Estimate {
             sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
             Ok(())
         })?;
-        let factor = self.slack.factor.hull(other.slack.factor).widened(gamma(2));
-        self.slack = Slack {
-            factor: Bounds { value: 1.0, ..factor },
-            surplus: add_up(self.slack.surplus, other.slack.surplus),
-            missing: add_up(self.slack.missing, other.slack.missing),
-        };
+        self.slack = Slack::new(gamma(1), 0.0, 0.0).after(self.slack.either(other.slack), 1.0);
         Ok(())
     }
 }

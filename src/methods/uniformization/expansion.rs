@@ -13,7 +13,7 @@
 //!
 //! Cost: two vectors and one pass per step, and one more vector for each sum that is kept.
 
-use super::walk::{Recurrence, Walk};
+use super::walk::{Coefficients, Walk};
 use super::weights::spread;
 use super::{Arrival, Estimate, Leg, Moment, Parts, Probe, Reading, Slack, Task, UNDERFLOW, Weights};
 use crate::bounds::{Bounds, add_up, div_up, gamma, mul_up};
@@ -173,7 +173,7 @@ impl<'a> Run<'a> {
         let watched: Vec<Probe<'_>> = self.watched.iter().map(|&index| self.task.probes[index]).collect();
         let steps_per_report = (100_000 / (engine.matrix().transitions() as usize + 200)).max(1);
         let mut too_fast = 0.0;
-        self.norms.push(self.leg.start.norm(&self.task.dynamics)?.upper);
+        self.norms.push(walk.norm);
 
         for k in 0.. {
             // Terms are summed in pairs, which halves the traffic.
@@ -200,7 +200,7 @@ impl<'a> Run<'a> {
                 }
             }
 
-            let recurrence = Recurrence {
+            let coefficients = Coefficients {
                 rate: self.rate,
                 gain: 1.0 / (self.rate * p),
                 memory: q / p * [0.0, 2.0, 1.0][k.min(2)],
@@ -212,9 +212,9 @@ impl<'a> Run<'a> {
                 (weights != [0.0; 2]).then_some((&mut total.vector, weights))
             });
             let probes = if k >= self.first_watched { &watched[..] } else { &[] };
-            let step = walk.step(&recurrence, sums, probes)?;
-            self.series.extend(step.parts.iter().map(|(first, second)| [first.total(), second.total()]));
-            self.norms.push(step.norm);
+            let step = walk.step(&coefficients, sums.collect(), probes)?;
+            self.series.extend(step.observed.iter().map(|(first, second)| [first.total(), second.total()]));
+            self.norms.push(step.kept);
             self.dropped.push(step.negligible + step.too_fast);
             too_fast += self.last.visits(k) * step.too_fast;
         }
@@ -299,7 +299,8 @@ impl<'a> Run<'a> {
             let earlier = (!is_last).then(|| weights_for(&leg, stop, self.rate, self.drift));
             let weights = earlier.as_ref().unwrap_or(&self.last);
             let [slack, over_time] = self.slacks(weights, duration);
-            let [slack, over_time] = [slack.after(leg.start.slack(), 1.0), over_time.after(leg.start.slack(), duration)];
+            let [slack, over_time] =
+                [slack.after(leg.start.slack(), 1.0), over_time.after(leg.start.slack(), duration)];
 
             let mut moment = Moment { instant: None, integral: None, exits: slack };
             while let Some(Total { reading, mut vector, .. }) = totals.next_if(|total| total.stop == stop) {

@@ -104,7 +104,7 @@ impl Probe<'_> {
     }
 
     /// The most that a unit of mass adds to each part.
-    pub(super) fn tops(&self) -> [f64; 2] {
+    pub fn tops(&self) -> [f64; 2] {
         match self {
             Self::Expectation(values, _) => values.tops,
             Self::Exits(_) => [1.0; 2],

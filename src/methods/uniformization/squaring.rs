@@ -49,7 +49,8 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     let entries = Entries::of(dynamics, step)?;
     let mut start = vec![0.0; n];
     engine.read(&leg.start.load(dynamics)?, 0, &mut start)?;
-    let powers: Vec<Vec<f64>> = std::iter::successors(Some(start), |x| Some(entries.times(x))).take(terms + 1).collect();
+    let powers: Vec<Vec<f64>> =
+        std::iter::successors(Some(start), |x| Some(entries.times(x))).take(terms + 1).collect();
 
     // The part of each stop that is shorter than a step comes first.
     let mut stops: Vec<[Vec<f64>; 2]> = leg.stops.iter().map(|time| short_time(&powers, time % step, step)).collect();
@@ -79,7 +80,8 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
             }
             matrix = matrix.squared(|| context.keep_going())?;
             absolute = add_up(mul_up(absolute, add_up(2.001 + 2.0 * relative, absolute)), underflow);
-            relative = add_up(mul_up(relative, add_up(2.0, relative)), mul_up(operation, (1.0 + relative).powi(2) + 1.0));
+            relative =
+                add_up(mul_up(relative, add_up(2.0, relative)), mul_up(operation, (1.0 + relative).powi(2) + 1.0));
             let fraction = Some(f64::from(level + 1) / f64::from(levels));
             context.progress(Progress { stage: "squaring", fraction, ..Progress::default() });
         }
