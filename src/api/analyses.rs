@@ -107,7 +107,7 @@ impl Solver {
         for (level, time) in quantiles.iter().zip(passage.quantiles) {
             analysis.results.push(Entry::number(format!("quantile {level}"), None, time));
         }
-        (analysis.method, analysis.shortfall) = ("uniformization", passage.shortfall);
+        (analysis.method, analysis.shortfall) = (passage.method, passage.shortfall);
         analysis.finish()
     }
 }
