@@ -65,7 +65,12 @@ impl ColumnSource for Chain {
 
 impl ColumnReader for &Chain {
     fn read(&mut self, columns: Range<u64>, out: &mut Columns) -> ctmc::Result<()> {
-        out.runs.extend(self.entries_into(columns.clone()).iter().map(|&(row, column, rate)| Run { row, column, length: 1, rate }));
+        out.runs.extend(self.entries_into(columns.clone()).iter().map(|&(row, column, rate)| Run {
+            row,
+            column,
+            length: 1,
+            rate,
+        }));
         out.exits.extend(columns.map(|state| (state, 1, self.exits[state as usize])));
         Ok(())
     }
@@ -118,16 +123,24 @@ fn check_kernels(rng: &mut Rng, chain: &Chain, engine: &Engine, on_disk: bool) {
 
     let rate = 1.0 + engine.matrix().largest_exit_rate();
     engine.step((rate, Some(&active)), (&x, &mut y), [], [], |_, _, [], []| Ok(())).unwrap();
-    let step = |j: usize| (inflows[j] + (rate - chain.exits[j]) * start[j]) / rate * f64::from(active.contains(j as u64));
+    let step =
+        |j: usize| (inflows[j] + (rate - chain.exits[j]) * start[j]) / rate * f64::from(active.contains(j as u64));
     assert_close(engine, &y, &(0..states).map(step).collect::<Vec<_>>());
 
     let injections = [(rng.u64(..states as u64), 0.5)];
     let sweeps = [
         Sweep::default(),
         Sweep { source: Source::Flow { vector: &x, scale: 3.0 }, active: Some(&active), ..Sweep::default() },
-        Sweep { source: Source::Level { vector: &x, floor: 0.25 }, injections: &injections, relaxation: Some(0.75), ..Sweep::default() },
+        Sweep {
+            source: Source::Level { vector: &x, floor: 0.25 },
+            injections: &injections,
+            relaxation: Some(0.75),
+            ..Sweep::default()
+        },
     ];
-    for (sweep, direction) in sweeps.into_iter().flat_map(|sweep| [(sweep, Direction::Forward), (sweep, Direction::Backward)]) {
+    for (sweep, direction) in
+        sweeps.into_iter().flat_map(|sweep| [(sweep, Direction::Forward), (sweep, Direction::Backward)])
+    {
         let mut expected = start.clone();
         for step in 0..states {
             let j = if direction == Direction::Forward { step } else { states - 1 - step };
@@ -136,7 +149,8 @@ fn check_kernels(rng: &mut Rng, chain: &Chain, engine: &Engine, on_disk: bool) {
                 Source::Flow { scale, .. } => scale * start[j],
                 Source::Level { floor, .. } => (start[j] + floor) * chain.exits[j],
             };
-            let injected: f64 = sweep.injections.iter().filter(|(state, _)| *state == j as u64).map(|(_, flow)| flow).sum();
+            let injected: f64 =
+                sweep.injections.iter().filter(|(state, _)| *state == j as u64).map(|(_, flow)| flow).sum();
             let update = (chain.inflow(&expected, j) + source + injected) / chain.exits[j];
             let omega = sweep.relaxation.unwrap_or(1.0);
             let live = chain.exits[j] > 0.0 && sweep.active.is_none_or(|active| active.contains(j as u64));
@@ -153,15 +167,27 @@ fn kernels_match_plain_loops() {
     let mut rng = Rng::with_seed(1);
     for case in 0..240 {
         let states = if case < 40 { 1 + case / 2 } else { rng.u64(20..700) };
-        let offsets: Vec<i64> = (0..rng.usize(..7)).map(|_| if rng.bool() { rng.i64(-8..=8) } else { rng.i64(-60..60) }).collect();
-        let chain = Chain::random(&mut rng, states, [20, 300][case as usize % 2], &offsets, [0, 5, 4 * states][case as usize % 3]);
+        let offsets: Vec<i64> =
+            (0..rng.usize(..7)).map(|_| if rng.bool() { rng.i64(-8..=8) } else { rng.i64(-60..60) }).collect();
+        let chain = Chain::random(
+            &mut rng,
+            states,
+            [20, 300][case as usize % 2],
+            &offsets,
+            [0, 5, 4 * states][case as usize % 3],
+        );
         let mut engine = chain.engine(&Context::default());
-        let pairs: BTreeSet<_> = chain.triples.iter().filter(|(from, to, _)| from != to).map(|&(from, to, _)| (from, to)).collect();
+        let pairs: BTreeSet<_> =
+            chain.triples.iter().filter(|(from, to, _)| from != to).map(|&(from, to, _)| (from, to)).collect();
         assert_eq!(engine.matrix().transitions(), pairs.len() as u64);
         let mut diagonals = BTreeSet::new();
         let scan = engine.scan(Direction::Backward, |tile| {
             tile.for_each_diagonal(true, |row, column, lanes| {
-                diagonals.extend((0..8).filter(|lane| lanes >> lane & 1 != 0).map(|lane| ((row + lane) as u64, column + lane as u64)));
+                diagonals.extend(
+                    (0..8)
+                        .filter(|lane| lanes >> lane & 1 != 0)
+                        .map(|lane| ((row + lane) as u64, column + lane as u64)),
+                );
             });
             Ok(())
         });
@@ -195,7 +221,8 @@ fn threads_and_streaming_change_no_bit_of_a_sweep() {
         let engine = chain.engine(&context);
         assert!(engine.matrix().file().is_some());
         let mut x = filled(&engine, false, &start);
-        let _rest = streamed.then(|| context.memory.reserve(context.memory.available() - (3 << 20), "the test").unwrap());
+        let _rest =
+            streamed.then(|| context.memory.reserve(context.memory.available() - (3 << 20), "the test").unwrap());
         check_kernels(&mut rng, &chain, &engine, streamed);
         for direction in [Direction::Forward, Direction::Backward, Direction::Forward] {
             engine.sweep(&Sweep { direction, ..Sweep::default() }, &mut x).unwrap();

@@ -6,9 +6,13 @@
 
 use super::set::StateSet;
 use super::sweep::{Direction, Source, Sweep};
-use crate::simd::{Kernel, LANES, Simd};
+use crate::simd::{Kernel, LANES, Simd, claim_line};
 use crate::store::{Group, Near, Pattern, Plain, Rows, Sliced};
 use std::sync::atomic::{AtomicU64, Ordering};
+
+/// How far ahead of its stores a kernel claims their cache lines. Another core has often read
+/// them last, and a sweep's next loads wait for its stores.
+const AHEAD: isize = 256;
 
 /// A tile and the vector that it gathers from. `Window::operands` makes them so that every load
 /// that the tile names, and eight lanes either side of its own slices, lie in that vector.
@@ -32,7 +36,7 @@ impl<'a> Operands<'a> {
 
     #[inline(always)]
     pub(super) fn load<S: Simd>(&self, simd: S, at: isize) -> S::Lanes {
-        // SAFETY: callers pass a slice's place, a neighbour's, or a place plus a group's offset.
+        // SAFETY: callers pass the place of one of the tile's slices, or of a slice beside them.
         simd.pack(unsafe { self.own.offset(at).cast::<[f64; LANES]>().read() })
     }
 
@@ -56,12 +60,34 @@ impl<'a> Operands<'a> {
     }
 
     #[inline(always)]
-    fn gather<S: Simd>(&self, simd: S, groups: &[Group], at: usize, mut total: S::Lanes) -> S::Lanes {
-        for &group in groups {
-            let (offset, rates) = self.group(simd, group);
-            total = simd.mul_add(rates, self.load(simd, at as isize + offset), total);
+    fn add_group<S: Simd>(&self, simd: S, group: Group, at: usize, total: S::Lanes) -> S::Lanes {
+        let (offset, rates) = self.group(simd, group);
+        // SAFETY: a slice's place plus the offset of one of its groups lies in the vector.
+        let entries = unsafe { self.own.add(at).offset(offset).cast::<[f64; LANES]>().read() };
+        simd.mul_add(rates, simd.pack(entries), total)
+    }
+
+    /// Adds the groups' flows to `total`, from the last group to the first if `REVERSE`.
+    #[inline(always)]
+    fn gather<S: Simd, const REVERSE: bool>(
+        &self,
+        simd: S,
+        mut groups: &[Group],
+        at: usize,
+        total: S::Lanes,
+    ) -> S::Lanes {
+        let (mut even, mut odd) = (total, simd.splat(0.0));
+        if groups.len() % 2 == 1 {
+            let (lone, rest) =
+                if REVERSE { groups.split_last() } else { groups.split_first() }.expect("the count is odd");
+            (odd, groups) = (self.add_group(simd, *lone, at, odd), rest);
         }
-        total
+        let pairs = groups.as_chunks::<2>().0;
+        for step in 0..pairs.len() {
+            let [a, b] = pairs[if REVERSE { pairs.len() - 1 - step } else { step }];
+            (even, odd) = (self.add_group(simd, a, at, even), self.add_group(simd, b, at, odd));
+        }
+        simd.add(even, odd)
     }
 
     /// The flow into one column of a plain tile.
@@ -91,7 +117,7 @@ impl<'a> Operands<'a> {
         let (_, groups, exit) = self.slice(simd, index);
         let at = index * LANES;
         let Some(plain) = &self.plain else {
-            return (self.gather(simd, groups, at, simd.splat(0.0)), exit);
+            return (self.gather::<S, false>(simd, groups, at, simd.splat(0.0)), exit);
         };
         let mut inflow = [0.0; LANES];
         for (column, inflow) in (at..self.width).zip(&mut inflow) {
@@ -164,6 +190,7 @@ impl Kernel for Step<'_> {
         for index in 0..operands.sliced.slices.len() {
             let at = index * LANES;
             let (inflow, exit) = operands.flows(simd, index);
+            claim_line(out.as_ptr().wrapping_add(at).wrapping_offset(AHEAD));
             let mut next =
                 simd.mul(simd.mul_add(simd.sub(rate, exit), operands.load(simd, at as isize), inflow), inverse);
             if let Some(active) = active {
@@ -209,6 +236,7 @@ impl Relax<'_> {
             let index = if FORWARD { step } else { count - 1 - step };
             let at = index * LANES;
             let (pattern, groups, exit) = operands.slice(simd, index);
+            claim_line(operands.own.wrapping_add(at).wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
 
             // The new value is (inflow + extra) · scale.
             let mut scale = simd.div_or_zero(simd.splat(omega), exit);
@@ -247,7 +275,7 @@ impl Relax<'_> {
                 let (far, close) = groups.split_at(groups.len() - usize::from(near.groups));
                 (close, far)
             };
-            let mut base = simd.mul(operands.gather(simd, far, at, extra), scale);
+            let mut base = simd.mul(operands.gather::<S, FORWARD>(simd, far, at, extra), scale);
             if lanes < LANES {
                 // The other lanes belong to the next tile, and near groups may read them.
                 base = simd.add(base, simd.keep(u8::MAX << lanes, operands.load(simd, at as isize)));
@@ -318,21 +346,36 @@ impl<S: Simd, const FORWARD: bool> Within<'_, S, FORWARD> {
                 }
                 base
             }
-            // Otherwise each round settles one more step of every path.
+            [a, b] => self.settle(&[self.link(a), self.link(b)], finished, base),
+            [a, b, c] => self.settle(&[self.link(a), self.link(b), self.link(c)], finished, base),
+            [a, b, c, d] => self.settle(&[self.link(a), self.link(b), self.link(c), self.link(d)], finished, base),
             _ => {
-                let crosses = self.near.crosses();
-                let finished = if crosses { finished } else { zero };
-                let mut current = base;
-                for _ in 0..self.near.depth() + u8::from(crosses) {
-                    let mut next = base;
-                    for &group in groups {
-                        let (distance, weight) = self.link(group);
-                        next = simd.mul_add(weight, self.behind(finished, current, distance), next);
-                    }
-                    current = next;
+                // Groups at one distance act as one.
+                let mut links: [_; LANES - 1] = std::array::from_fn(|lane| (lane + 1, zero));
+                for &group in groups {
+                    let (distance, weight) = self.link(group);
+                    links[distance - 1].1 = simd.add(links[distance - 1].1, weight);
                 }
-                current
+                self.settle(&links, finished, base)
             }
         }
+    }
+
+    /// Each round settles one more step of every path.
+    #[inline(always)]
+    fn settle<const N: usize>(&self, links: &[(usize, S::Lanes); N], finished: S::Lanes, base: S::Lanes) -> S::Lanes {
+        let simd = self.simd;
+        // Where nothing crosses, the slice need not wait for its neighbour.
+        let crosses = self.near.crosses();
+        let finished = if crosses { finished } else { simd.splat(0.0) };
+        let mut current = base;
+        for _ in 0..self.near.depth() + u8::from(crosses) {
+            let mut sums = [base, simd.mul(links[0].1, self.behind(finished, current, links[0].0))];
+            for (place, &(distance, weight)) in links[1..].iter().enumerate() {
+                sums[place % 2] = simd.mul_add(weight, self.behind(finished, current, distance), sums[place % 2]);
+            }
+            current = simd.add(sums[0], sums[1]);
+        }
+        current
     }
 }

@@ -11,6 +11,7 @@ mod pass;
 mod recurrence;
 mod schedule;
 mod set;
+mod supply;
 mod sweep;
 mod tally;
 mod vector;

@@ -145,7 +145,7 @@ impl Engine {
     ) -> Result<T> {
         let (outputs, inputs) = (self.share_all_mut(outputs), self.share_all(inputs));
         let pass = self.driver.prepare(Order::Free);
-        let tallies = Tallies::new(pass.tasks.len());
+        let tallies = Tallies::new(pass.schedule.units.len());
         pass.run(&|task, tile, workspace| {
             let mut copies = std::mem::take(&mut workspace.copies);
             // SAFETY: the vectors have the tile's states, and each tile is in one task.

@@ -1,165 +1,128 @@
-//! One pass over the matrix: threads work through a list of tasks while blocks stream in.
+//! One pass over the matrix: threads work along their strands while blocks stream in.
 
-use super::schedule::Task;
+use super::schedule::Schedule;
+use super::supply::Supply;
 use super::workspace::{Workspace, Workspaces};
 use crate::context::Context;
-use crate::error::{AtPath, Result};
-use crate::store::stream::Stream;
-use crate::store::{Block, Cached, Matrix, Tile};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use crate::error::Result;
+use crate::store::{Block, Tile};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-/// Takes the task's place in the list, a tile, and the thread's working space.
+/// Takes the unit's place in the schedule, a tile, and the thread's working space.
 pub type TileWork<'a> = dyn Fn(usize, Tile<'_>, &mut Workspace) -> Result<()> + Sync + 'a;
 
-/// The place of a thread that holds up no other.
-const NOWHERE: u32 = u32::MAX;
+const EVERYTHING: Range<u32> = 0..u32::MAX;
+const NOTHING: Range<u32> = 0..0;
 
 pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().expect("no thread panicked")
 }
 
-/// On a cache line of its own.
-#[repr(align(128))]
-struct Counter(AtomicU32);
-
-/// A block that this pass must unpack.
+/// The units that a thread may have taken and not finished, on a cache line of its own.
 #[derive(Default)]
-struct Passing {
-    block: Option<Arc<Block>>,
-    tiles_done: usize,
-}
+#[repr(align(128))]
+struct Unfinished(AtomicU64);
 
-pub struct Pass<'a> {
-    pub context: &'a Context,
-    pub matrix: &'a Matrix,
-    pub tasks: &'a [Task],
-    /// Each block as memory held it when the pass began.
-    pub held: &'a [Option<Cached>],
-    /// Delivers the others.
-    pub stream: Option<&'a Stream>,
-    pub workspaces: &'a Workspaces,
-}
+impl Unfinished {
+    fn publish(&self, units: Range<u32>, ordering: Ordering) {
+        self.0.store(u64::from(units.start) << 32 | u64::from(units.end), ordering);
+    }
 
-struct Running<'a> {
-    pass: &'a Pass<'a>,
-    next: Counter,
-    /// For each thread, a place in the list that its task does not come before.
-    places: Vec<Counter>,
-    passing: Vec<Mutex<Passing>>,
-    stopped: AtomicBool,
-}
-
-impl Pass<'_> {
-    pub fn run(&self, workers: usize, work: &TileWork<'_>) -> Result<()> {
-        let loads = self.tasks.first().is_some_and(|task| task.tiles.is_empty());
-        let running = Running {
-            pass: self,
-            next: Counter(AtomicU32::new(0)),
-            places: (0..workers).map(|_| Counter(AtomicU32::new(NOWHERE))).collect(),
-            passing: std::iter::repeat_with(Mutex::default).take(if loads { self.held.len() } else { 0 }).collect(),
-            stopped: AtomicBool::new(false),
-        };
-        self.context.fan_out(workers, |worker| {
-            let alarm = Alarm(&running);
-            self.workspaces.with(|workspace| running.work(&running.places[worker].0, workspace, work))?;
-            std::mem::forget(alarm);
-            Ok(())
-        })
+    fn read(&self) -> Range<u32> {
+        let both = self.0.load(Ordering::SeqCst);
+        (both >> 32) as u32..both as u32
     }
 }
 
+pub struct Pass<'a> {
+    context: &'a Context,
+    schedule: &'a Schedule,
+    supply: &'a Supply<'a>,
+    next_strand: AtomicUsize,
+    threads: Vec<Unfinished>,
+    stopped: AtomicBool,
+}
+
 /// Stops the other threads when one fails or panics, since they may be waiting for it.
-struct Alarm<'a>(&'a Running<'a>);
+struct Alarm<'a>(&'a Pass<'a>);
 
 impl Drop for Alarm<'_> {
     fn drop(&mut self) {
         self.0.stopped.store(true, Ordering::Relaxed);
-        self.0.pass.stream.inspect(|stream| stream.close());
+        self.0.supply.close();
     }
 }
 
-impl Running<'_> {
-    fn work(&self, place: &AtomicU32, workspace: &mut Workspace, work: &TileWork<'_>) -> Result<()> {
-        // A place is published before the task is taken, so no task is ever held unseen.
-        place.store(0, Ordering::SeqCst);
-        while !self.stopped.load(Ordering::Relaxed) {
-            self.pass.context.check_cancelled()?;
-            let index = self.next.0.fetch_add(1, Ordering::SeqCst);
-            let Some(task) = self.pass.tasks.get(index as usize) else { break };
-            let is_load = task.tiles.is_empty();
-            place.store(if is_load { NOWHERE } else { index }, Ordering::Release);
-            let due =
-                || task.after == 0 || self.places.iter().all(|place| place.0.load(Ordering::SeqCst) >= task.after);
-            if self.wait_for(|| due().then_some(())).is_none() {
-                break;
-            }
-            if is_load {
-                self.load(task.block as usize, workspace)?;
-                place.store(index, Ordering::SeqCst);
-            } else {
-                self.compute(index as usize, task, workspace, work)?;
-            }
-        }
-        place.store(NOWHERE, Ordering::Release);
-        Ok(())
+impl<'a> Pass<'a> {
+    pub fn new(context: &'a Context, schedule: &'a Schedule, supply: &'a Supply<'a>, workers: usize) -> Self {
+        let threads = std::iter::repeat_with(Unfinished::default).take(workers.min(schedule.strands())).collect();
+        Self { context, schedule, supply, next_strand: AtomicUsize::new(0), threads, stopped: AtomicBool::new(false) }
     }
 
-    /// Gives nothing if the pass stops first. Most waits last microseconds, too short to sleep.
-    fn wait_for<T>(&self, ready: impl Fn() -> Option<T>) -> Option<T> {
-        for attempt in 0u64.. {
-            if self.stopped.load(Ordering::Relaxed) {
-                break;
-            }
-            match (ready(), attempt) {
-                (Some(found), _) => return Some(found),
-                (None, 0..200) => std::hint::spin_loop(),
-                (None, 200..1000) => std::thread::yield_now(),
-                (None, _) => std::thread::sleep(Duration::from_micros(50)),
-            }
-        }
-        None
-    }
-
-    fn load(&self, index: usize, workspace: &mut Workspace) -> Result<()> {
-        let Pass { matrix, held, stream, workspaces, .. } = *self.pass;
-        let mut unpack = |bytes: &[u8]| {
-            let mut spare = workspaces.spare_block();
-            let block = matrix.unpack(index, bytes, &mut workspace.unpacker, &mut spare)?;
-            lock(&self.passing[index]).block = Some(block);
+    pub fn run(&self, workspaces: &Workspaces, work: &TileWork<'_>) -> Result<()> {
+        self.context.fan_out(self.threads.len(), |worker| {
+            let alarm = Alarm(self);
+            workspaces.with(|workspace| self.work(&self.threads[worker], workspace, work))?;
+            std::mem::forget(alarm);
             Ok(())
-        };
-        match (&held[index], stream, matrix.file()) {
-            (Some(Cached::Unpacked(_)), ..) => Ok(()),
-            (Some(Cached::Packed(bytes)), ..) => unpack(bytes),
-            (None, Some(stream), Some(file)) => {
-                let Some(delivery) = stream.take(index).transpose().at(&file.path)? else { return Ok(()) };
-                unpack(delivery.bytes())?;
-                stream.give_back(delivery);
-                Ok(())
-            }
-            (None, ..) => unreachable!("a block that is not in memory is streamed from the file"),
-        }
+        })
     }
 
-    fn compute(&self, place: usize, task: &Task, workspace: &mut Workspace, work: &TileWork<'_>) -> Result<()> {
-        let index = task.block as usize;
-        let mut run =
-            |block: &Block| task.tiles.clone().try_for_each(|tile| work(place, block.tile(tile as usize), workspace));
-        if let Some(Cached::Unpacked(block)) = &self.pass.held[index] {
-            return run(block);
+    fn work(&self, mine: &Unfinished, workspace: &mut Workspace, work: &TileWork<'_>) -> Result<()> {
+        // What each thread was last seen to hold. Of the units before this thread's strand, that
+        // only ever shrinks, so an old view is safe, and it spares reading the others' cache lines.
+        let mut seen = smallvec::SmallVec::<[Range<u32>; 4]>::from_elem(EVERYTHING, self.threads.len());
+        loop {
+            // Published before the strand is taken, so that no strand is ever held unseen.
+            mine.publish(EVERYTHING, Ordering::SeqCst);
+            let Some(strand) = self.schedule.strand(self.next_strand.fetch_add(1, Ordering::SeqCst)) else { break };
+            seen.fill(EVERYTHING);
+            let mut at = strand.start;
+            mine.publish(at..strand.end, Ordering::Release);
+            for units in
+                self.schedule.units[strand.start as usize..strand.end as usize].chunk_by(|a, b| a.block == b.block)
+            {
+                let index = units[0].block as usize;
+                let Some(block) = self.supply.take(index, workspace)? else { return Ok(()) };
+                for unit in units {
+                    self.context.check_cancelled()?;
+                    if !self.wait_for(self.schedule.awaited(at), strand.start, &mut seen, workspace)? {
+                        return Ok(());
+                    }
+                    unit.tiles
+                        .clone()
+                        .try_for_each(|tile| work(at as usize, Block::tile(&block, tile as usize), workspace))?;
+                    at += 1;
+                    mine.publish(at..strand.end, Ordering::Release);
+                }
+                self.supply.finish(index, block, units.iter().map(|unit| unit.tiles.len()).sum());
+            }
         }
-        let Some(block) = self.wait_for(|| lock(&self.passing[index]).block.clone()) else { return Ok(()) };
-        run(&block)?;
-        drop(block);
-        let mut passing = lock(&self.passing[index]);
-        passing.tiles_done += task.tiles.len();
-        if passing.tiles_done == self.pass.matrix.tiles_of(index).len()
-            && let Some(block) = passing.block.take().and_then(Arc::into_inner)
-        {
-            self.pass.workspaces.recycle(block);
-        }
+        mine.publish(NOTHING, Ordering::Release);
         Ok(())
+    }
+
+    /// Waits for those of `awaited` that come before `own`. False if the pass stops first.
+    fn wait_for(&self, awaited: &[u32], own: u32, seen: &mut [Range<u32>], workspace: &mut Workspace) -> Result<bool> {
+        let mut attempts = 0u32;
+        while !self.stopped.load(Ordering::Relaxed) {
+            if !awaited.iter().any(|unit| *unit < own && seen.iter().any(|held| held.contains(unit))) {
+                return Ok(true);
+            }
+            // Most waits last microseconds, too short to sleep through.
+            match attempts {
+                0 => {}
+                100 if self.supply.unpack_ahead(workspace)? => attempts = 0,
+                1..1000 => std::hint::spin_loop(),
+                1000..2000 => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_micros(50)),
+            }
+            attempts = attempts.saturating_add(1);
+            seen.iter_mut().zip(&self.threads).for_each(|(seen, thread)| *seen = thread.read());
+        }
+        Ok(false)
     }
 }

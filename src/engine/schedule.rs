@@ -1,13 +1,17 @@
-//! The order in which threads take a pass's tasks.
+//! How a pass is shared among threads.
 //!
-//! Threads take tasks from one list, and each task names how much of the list must be finished
-//! before it starts. So the earliest unfinished task can always run, however few threads turn up.
+//! A pass is a list of units in the order of the tiles, cut into *strands*. Each thread takes the
+//! next strand and works along it, so its reads stay sequential. In a sweep a unit first waits for
+//! the earlier units that it reads or is read by: the result is that of one thread, bit for bit,
+//! and the earliest unfinished strand can always run, however few threads turn up.
 
 use super::sweep::Direction;
 use crate::store::Matrix;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
+
+/// What it costs a thread to begin a strand, and to hear from another, in the time of so many states.
+const STRAND_COST: u64 = 1000;
+const SIGNAL_COST: u64 = 400;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
@@ -15,7 +19,7 @@ pub enum Order {
     Free,
     /// One tile after another, on one thread.
     Serial(Direction),
-    /// With the result of `Serial`: a tile waits for the earlier ones that it reads or is read by.
+    /// With the result of `Serial`, on all threads.
     Wavefront(Direction),
 }
 
@@ -29,148 +33,157 @@ impl Order {
             Self::Wavefront(direction) => 3 + direction as usize,
         }
     }
-
-    fn is_backward(self) -> bool {
-        matches!(self, Self::Serial(Direction::Backward) | Self::Wavefront(Direction::Backward))
-    }
 }
 
-#[derive(Clone)]
-pub struct Task {
-    /// This many tasks from the start of the list must be finished, not counting loads.
-    pub after: u32,
+/// Tiles of one block.
+pub struct Unit {
     pub block: u32,
-    /// The tiles to work on; none if the task is to load the block.
     pub tiles: Range<u32>,
 }
 
-/// How many blocks may be unpacked at once, and how many of those are loaded before their turn.
-#[derive(Clone, Copy)]
-pub struct Room {
-    pub blocks: usize,
-    pub ahead: usize,
+pub struct Schedule {
+    pub units: Vec<Unit>,
+    /// The first unit of each strand, and then the number of units.
+    cuts: Vec<u32>,
+    conflicts: Conflicts,
 }
 
-/// Without `room`, all blocks are taken to be in memory.
-pub fn tasks(matrix: &Matrix, order: Order, workers: usize, room: Option<Room>) -> Vec<Task> {
-    let tiling = matrix.tiling();
-    // Batches do not depend on the number of threads, so neither do sums.
-    let batch = if order == Order::Free { (tiling.states() / 256).clamp(1 << 11, 1 << 17) } else { 1 };
-    let mut tasks = Vec::new();
-    for block in 0..matrix.blocks() {
-        let task =
-            |tiles: Range<usize>| Task { after: 0, block: block as u32, tiles: tiles.start as u32..tiles.end as u32 };
-        tasks.extend(tiling.batches(matrix.tiles_of(block), batch).map(task));
+impl Schedule {
+    /// If blocks must be unpacked on the way, `buffers` says how many can be read ahead.
+    pub fn new(matrix: &Matrix, order: Order, workers: usize, buffers: Option<usize>) -> Self {
+        let tiling = matrix.tiling();
+        // Units do not depend on the number of threads, so neither do sums.
+        let batch = if order == Order::Free { (tiling.states() / 128).clamp(1 << 12, 1 << 17) } else { 1 };
+        let mut units = Vec::new();
+        for block in 0..matrix.blocks() {
+            let unit = |tiles: Range<usize>| Unit { block: block as u32, tiles: tiles.start as u32..tiles.end as u32 };
+            units.extend(tiling.batches(matrix.tiles_of(block), batch).map(unit));
+        }
+        let backward = matches!(order, Order::Serial(Direction::Backward) | Order::Wavefront(Direction::Backward));
+        if backward {
+            units.reverse();
+        }
+        let count = units.len() as u32;
+        let mut schedule = Self { units, cuts: vec![0, count], conflicts: Conflicts::default() };
+        match order {
+            Order::Serial(_) => {}
+            // A thread that unpacks a block has it in its own cache.
+            Order::Free => {
+                let is_cut = |&unit: &u32| buffers.is_none() || unit == 0 || schedule.begins_block(unit);
+                schedule.cuts = (0..count).filter(is_cut).chain([count]).collect();
+            }
+            Order::Wavefront(_) => {
+                schedule.conflicts = Conflicts::new(matrix, backward);
+                let widths = schedule.units.iter().map(|unit| tiling.columns(unit.tiles.start as usize));
+                let widths: Vec<u64> = widths.map(|columns| columns.end - columns.start).collect();
+                schedule.cuts = schedule.best_cuts(&widths, workers, buffers);
+            }
+        }
+        schedule
     }
-    if order.is_backward() {
-        tasks.reverse();
+
+    pub fn strands(&self) -> usize {
+        self.cuts.len() - 1
     }
-    let turns = Turns { count: matrix.blocks(), backward: order.is_backward() };
-    if matches!(order, Order::Wavefront(_)) {
-        let window = room.map_or(matrix.blocks(), |room| room.blocks - room.ahead);
-        // Planning for more threads than there are leaves each task some slack.
-        tasks = Conflicts::new(matrix, order.is_backward()).overlap(&tasks, 2 * workers, window, turns);
+
+    pub fn strand(&self, index: usize) -> Option<Range<u32>> {
+        self.cuts.get(index + 1).map(|&end| self.cuts[index]..end)
     }
-    match room {
-        Some(room) => with_loads(&tasks, room, turns),
-        None => tasks,
+
+    /// The earlier units that must be finished before this one starts.
+    pub fn awaited(&self, unit: u32) -> &[u32] {
+        self.conflicts.before(unit as usize)
+    }
+
+    /// The blocks in the order of their first use.
+    pub fn blocks(&self) -> impl Iterator<Item = usize> {
+        self.units.chunk_by(|a, b| a.block == b.block).map(|units| units[0].block as usize)
+    }
+
+    fn begins_block(&self, unit: u32) -> bool {
+        self.units[unit as usize].block != self.units[unit as usize - 1].block
+    }
+
+    /// A strand should begin where the sweep has long finished all that it waits for, as at a new
+    /// row of a grid. Tries each scale of "long", and keeps the one that finishes first on paper.
+    fn best_cuts(&self, widths: &[u64], workers: usize, buffers: Option<usize>) -> Vec<u32> {
+        let count = widths.len();
+        let mut starts = vec![0];
+        widths.iter().for_each(|width| starts.push(starts[starts.len() - 1] + width));
+        let slack = |unit| {
+            self.conflicts.before(unit).iter().max().map_or(u64::MAX, |&last| starts[unit] - starts[last as usize + 1])
+        };
+        let slacks: Vec<u64> = (0..count).map(slack).collect();
+        let scales = std::iter::successors(Some(256), |scale| Some(scale + scale / 2))
+            .take_while(|&scale| scale < starts[count] / 2);
+        let cuts_at = |scale: u64| {
+            let mut cuts = vec![0];
+            for unit in (1..count).filter(|&unit| slacks[unit] >= scale) {
+                if starts[unit] - starts[cuts[cuts.len() - 1] as usize] >= scale / 2 {
+                    cuts.push(unit as u32);
+                }
+            }
+            cuts.push(count as u32);
+            (self.duration(&cuts, widths, workers, buffers), cuts)
+        };
+        // A second thread that gains under a tenth is not worth its noise.
+        scales.map(cuts_at).fold((starts[count] / 10 * 9, vec![0, count as u32]), std::cmp::min).1
+    }
+
+    fn duration(&self, cuts: &[u32], widths: &[u64], workers: usize, buffers: Option<usize>) -> u64 {
+        let mut idle_from = vec![0; workers];
+        let mut finished = Vec::with_capacity(widths.len());
+        let mut block_begun: Vec<u64> = Vec::new();
+        let mut longest = 0;
+        for strand in cuts.windows(2) {
+            let now = idle_from.iter_mut().min().expect("there is a worker");
+            *now += STRAND_COST;
+            for unit in strand[0]..strand[1] {
+                let others = self.awaited(unit).iter().filter(|&&other| other < strand[0]);
+                *now = others.map(|&other| finished[other as usize] + SIGNAL_COST).fold(*now, u64::max);
+                if let Some(buffers) = buffers.filter(|_| unit == 0 || self.begins_block(unit)) {
+                    *now = block_begun.len().checked_sub(buffers).map_or(*now, |freed| block_begun[freed].max(*now));
+                    block_begun.push(*now);
+                }
+                *now += widths[unit as usize];
+                finished.push(*now);
+            }
+            longest = longest.max(widths[strand[0] as usize..strand[1] as usize].iter().sum());
+        }
+        // Real tiles differ in cost, which long strands cannot even out.
+        idle_from.into_iter().max().unwrap_or(0) + longest / 4
     }
 }
 
-/// Converts between an index and its turn in the pass, either way.
-#[derive(Clone, Copy)]
-struct Turns {
-    count: usize,
-    backward: bool,
-}
-
-impl Turns {
-    fn of(self, index: u32) -> usize {
-        if self.backward { self.count - 1 - index as usize } else { index as usize }
-    }
-}
-
-/// For each tile by its turn, the later tiles that must wait for it.
+/// For each tile by its turn in the sweep, the earlier tiles that it reads or is read by.
+#[derive(Default)]
 struct Conflicts {
     ends: Vec<usize>,
-    later: Vec<u32>,
+    earlier: Vec<u32>,
 }
 
 impl Conflicts {
     fn new(matrix: &Matrix, backward: bool) -> Self {
-        let turns = Turns { count: matrix.tiling().tiles(), backward };
+        let count = matrix.tiling().tiles();
+        let turn = move |tile: usize| if backward { count - 1 - tile } else { tile };
         let pairs = || {
-            (0..turns.count).flat_map(move |tile| {
-                let reader = turns.of(tile as u32);
-                let sources = matrix.sources(tile).iter().map(move |&source| turns.of(source));
-                sources
-                    .filter(move |&source| source != reader)
-                    .map(move |source| (source.min(reader), source.max(reader)))
+            (0..count).flat_map(move |tile| {
+                let sources =
+                    matrix.sources(tile).iter().map(|&source| source as usize).filter(move |&source| source != tile);
+                sources.map(move |source| (turn(source).min(turn(tile)), turn(source).max(turn(tile))))
             })
         };
-        let mut ends = vec![0; turns.count + 1];
-        pairs().for_each(|(earlier, _)| ends[earlier + 1] += 1);
-        let mut later = vec![0; ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start))];
-        for (earlier, waiting) in pairs() {
-            later[ends[earlier + 1]] = waiting as u32;
-            ends[earlier + 1] += 1;
+        let mut ends = vec![0; count + 1];
+        pairs().for_each(|(_, later)| ends[later + 1] += 1);
+        let mut earlier = vec![0; ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start))];
+        for (awaited, later) in pairs() {
+            earlier[ends[later + 1]] = awaited as u32;
+            ends[later + 1] += 1;
         }
-        Self { ends, later }
+        Self { ends, earlier }
     }
 
-    fn after(&self, turn: usize) -> &[u32] {
-        &self.later[self.ends[turn]..self.ends[turn + 1]]
+    fn before(&self, turn: usize) -> &[u32] {
+        self.ends.get(turn + 1).map_or(&[], |&end| &self.earlier[self.ends[turn]..end])
     }
-
-    /// List scheduling: in each round, `workers` take the earliest tiles that are ready.
-    /// Tiles run within `window` blocks of the oldest unfinished one.
-    fn overlap(&self, tasks: &[Task], workers: usize, window: usize, blocks: Turns) -> Vec<Task> {
-        let mut awaited = vec![0u32; tasks.len()];
-        self.later.iter().for_each(|&turn| awaited[turn as usize] += 1);
-        let mut ready: BinaryHeap<_> = (0..tasks.len()).filter(|&turn| awaited[turn] == 0).map(Reverse).collect();
-        let mut after = vec![0; tasks.len()];
-        let mut ordered = Vec::with_capacity(tasks.len());
-        let mut round = Vec::new();
-        // The oldest unfinished tile waits for none, so it heads the heap.
-        while let Some(&Reverse(oldest)) = ready.peek() {
-            let horizon = blocks.of(tasks[oldest].block) + window;
-            while round.len() < workers
-                && ready.peek().is_some_and(|&Reverse(turn)| blocks.of(tasks[turn].block) < horizon)
-            {
-                round.extend(ready.pop());
-            }
-            for Reverse(turn) in round.drain(..) {
-                ordered.push(Task { after: after[turn], ..tasks[turn].clone() });
-                for later in self.after(turn).iter().map(|&later| later as usize) {
-                    after[later] = ordered.len() as u32;
-                    awaited[later] -= 1;
-                    if awaited[later] == 0 {
-                        ready.push(Reverse(later));
-                    }
-                }
-            }
-        }
-        ordered
-    }
-}
-
-/// Puts in a load for each block, which waits until the block `room.blocks` before it is done with.
-fn with_loads(tasks: &[Task], room: Room, blocks: Turns) -> Vec<Task> {
-    let mut all = Vec::with_capacity(tasks.len() + blocks.count);
-    // The length of the new list at each length of the old, and at each block's last task.
-    let mut lengths = vec![0];
-    let mut done_with = vec![0; blocks.count];
-    let mut loaded = 0;
-    for task in tasks {
-        let turn = blocks.of(task.block);
-        while loaded < blocks.count.min(turn + 1 + room.ahead) {
-            let after = loaded.checked_sub(room.blocks).map_or(0, |evicted| done_with[evicted]);
-            all.push(Task { after, block: blocks.of(loaded as u32) as u32, tiles: 0..0 });
-            loaded += 1;
-        }
-        all.push(Task { after: lengths[task.after as usize], ..task.clone() });
-        lengths.push(all.len() as u32);
-        done_with[turn] = all.len() as u32;
-    }
-    all
 }

@@ -177,6 +177,8 @@ impl<'a> Shared<'a> {
     }
 }
 
+type PiecesWork<'a> = dyn FnMut(&mut [&mut [f64]], &[&[f64]]) -> Result<()> + 'a;
+
 /// Runs `work` on the same states of several vectors. `copies` serve those on disk.
 ///
 /// # Safety
@@ -185,7 +187,7 @@ pub unsafe fn with_pieces(
     states: &Range<u64>,
     (outputs, inputs): (&[Shared<'_>], &[Shared<'_>]),
     copies: &mut Vec<Vec<f64>>,
-    work: &mut dyn FnMut(&mut [&mut [f64]], &[&[f64]]) -> Result<()>,
+    work: &mut PiecesWork<'_>,
 ) -> Result<()> {
     let mut written = smallvec::SmallVec::<[&mut [f64]; 8]>::new();
     let mut read = smallvec::SmallVec::<[&[f64]; 16]>::new();

@@ -6,30 +6,56 @@
 use crate::context::Context;
 use crate::error::Result;
 use crate::states::Ranking;
-use crate::store::Tiling;
+use crate::store::{MAX_TILE, Tiling};
 
 pub fn tiling(context: &Context, ranking: &Ranking) -> Result<Tiling> {
     let states = ranking.count(Ranking::ROOT);
     let ideal = Tiling::ideal_width(states);
     let purpose = format!("the index of a matrix of {states} states");
-    let _memory = context.memory.reserve((states / ideal + 1) * 2 * size_of::<u64>() as u64, &purpose)?;
+    let _memory = context.memory.reserve((states / ideal + 1) * 4 * size_of::<Cut>() as u64, &purpose)?;
     let size = |edge| ranking.count(ranking.child(edge));
-    let mut cuts = vec![0];
+    let mut cuts = vec![Cut { state: 0, depth: 0 }];
     let mut path = vec![ranking.edges(Ranking::ROOT)];
-    while let Some(edges) = path.last_mut() {
+    while let (depth, Some(edges)) = (path.len(), path.last_mut()) {
         let small = edges.clone().take_while(|&edge| size(edge) <= ideal).count();
-        pack((edges.start..edges.start + small).map(size), ideal, &mut cuts);
+        pack((edges.start..edges.start + small).map(size), ideal, depth, &mut cuts);
+        // A seam is as important as the highest variable that changes across it.
+        cuts.last_mut().into_iter().for_each(|cut| cut.depth = cut.depth.min(depth));
         match edges.nth(small) {
             Some(large) => path.push(ranking.edges(ranking.child(large))),
             None => drop(path.pop()),
         }
         context.check_cancelled()?;
     }
-    Ok(Tiling::new(cuts))
+    Ok(Tiling::new(without_scraps(&cuts, ideal)))
+}
+
+#[derive(Clone, Copy)]
+struct Cut {
+    state: u64,
+    depth: usize,
+}
+
+/// A scrap costs a thread more to fetch than to sweep, so it joins a neighbour. It does so across
+/// its deeper seam, since a tile that spans two rows of the grid would chain them together.
+fn without_scraps(cuts: &[Cut], ideal: u64) -> Vec<u64> {
+    let widest = (ideal + ideal / 4).min(MAX_TILE);
+    let mut kept = vec![cuts[0]];
+    for &end in &cuts[1..] {
+        while let [.., start, seam] = kept[..]
+            && end.state - start.state <= widest
+            && ((seam.state - start.state < ideal / 4 && seam.depth >= start.depth)
+                || (end.state - seam.state < ideal / 4 && seam.depth >= end.depth))
+        {
+            kept.pop();
+        }
+        kept.push(end);
+    }
+    kept.into_iter().map(|cut| cut.state).collect()
 }
 
 /// Groups consecutive pieces into as few tiles of near-equal width as it readily can.
-fn pack(sizes: impl Iterator<Item = u64> + Clone, ideal: u64, cuts: &mut Vec<u64>) {
+fn pack(sizes: impl Iterator<Item = u64> + Clone, ideal: u64, depth: usize, cuts: &mut Vec<Cut>) {
     let mut left: u64 = sizes.clone().sum();
     let mut sizes = sizes.peekable();
     while let Some(mut width) = sizes.next() {
@@ -39,14 +65,6 @@ fn pack(sizes: impl Iterator<Item = u64> + Clone, ideal: u64, cuts: &mut Vec<u64
             width += size;
         }
         left -= width;
-        let end = cuts[cuts.len() - 1] + width;
-        // A scrap costs a thread more to fetch than to sweep, so it joins its neighbour.
-        if let [.., start, seam] = cuts[..]
-            && width.min(seam - start) < ideal / 4
-            && end - start <= ideal
-        {
-            cuts.pop();
-        }
-        cuts.push(end);
+        cuts.push(Cut { state: cuts[cuts.len() - 1].state + width, depth });
     }
 }

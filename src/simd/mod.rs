@@ -100,6 +100,17 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     Level::widest().run(Plain(work))
 }
 
+/// Asks for the cache line at `address`, to write to it soon. The address need not be valid.
+#[inline(always)]
+pub fn claim_line(address: *const f64) {
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// All ones in the lanes whose bit is set in a mask of four bits.
 static NIBBLE_LANES: [[u64; 4]; 16] = {
     let mut table = [[0; 4]; 16];

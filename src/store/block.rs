@@ -54,7 +54,8 @@ impl Near {
     }
 }
 
-/// A slice's groups: first those with offsets from -7 to -1, last those from 1 to 7.
+/// A slice's groups, by offset from -1 downwards and then from the highest down to 1. A sweep
+/// takes them from one end, so that those which wait for its latest stores come last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, align(4))]
 pub struct Pattern {

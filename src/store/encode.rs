@@ -1,12 +1,13 @@
 //! From a tile's runs to its slices, or to plain columns where slices would not pay.
 
-use super::block::{Group, MAX_IDS, is_near};
+use super::block::{Group, MAX_IDS};
 use super::dictionary::Dictionary;
 use super::draft::Draft;
 use super::source::{Columns, Run, Tiling};
 use crate::bounds::two_sum;
 use crate::error::{Error, Result};
 use crate::simd::{Eight, Kernel, LANES, Level, Simd};
+use std::cmp::Reverse;
 use std::ops::Range;
 
 /// A pair of states may repeat this often in a sliced tile.
@@ -151,7 +152,7 @@ impl Encoder {
     fn group<S: Simd>(&mut self, simd: S, columns: &Range<u64>, runs: &[Run], draft: &mut Draft) -> Option<u64> {
         let entries: usize = runs.iter().map(|run| run.length as usize).sum();
         self.loose.clear();
-        let offsets = self.sort_by_offset(runs, (entries / 8 + 64).min(MAX_IDS / 2))?;
+        let offsets = self.sort_by_offset(runs, (entries / 2 + 64).min(MAX_IDS / 2))?;
         let slices = self.diagonal[0].len();
         self.rates.resize(slices, Eight::default());
         reset(&mut self.filled, slices);
@@ -202,7 +203,7 @@ impl Encoder {
         }
         let offsets = self.offsets.values();
         let mut ranked: Vec<usize> = (0..offsets.len()).collect();
-        ranked.sort_unstable_by_key(|&id| (if is_near(offsets[id]) { offsets[id].signum() } else { 0 }, offsets[id]));
+        ranked.sort_unstable_by_key(|&id| (offsets[id] > 0, Reverse(offsets[id])));
         reset(&mut self.ends, offsets.len());
         self.keys.iter().for_each(|&key| self.ends[key as usize] += 1);
         accumulate(&mut self.ends, ranked.iter().copied());
@@ -305,12 +306,17 @@ impl Encoder {
             self.by_slice[self.ends[slice as usize] as usize] = group;
             self.ends[slice as usize] += 1;
         }
-        let mut start = 0;
+        let (mut start, mut previous) = (0, None);
         for (slice, &end) in self.ends.iter().enumerate() {
-            let pattern = draft.pattern_id(&self.by_slice[start..end as usize]);
-            let exits = draft.exits.id(&[self.diagonal[0][slice], self.diagonal[1][slice], self.diagonal[2][slice]]);
+            let groups = &self.by_slice[start..end as usize];
+            let exits = [self.diagonal[0][slice], self.diagonal[1][slice], self.diagonal[2][slice]];
+            let pattern = match previous {
+                Some((same, id)) if same == groups => id,
+                _ => draft.pattern_id(groups),
+            };
+            let exits = draft.exits.id(&exits);
             draft.slices.push(pattern | exits << 16);
-            start = end as usize;
+            (start, previous) = (end as usize, Some((groups, pattern)));
         }
     }
 }

@@ -101,6 +101,11 @@ impl Stream {
         }
     }
 
+    /// Whether `take` would not wait.
+    pub fn has(&self, key: usize) -> bool {
+        self.shelf().ready.contains_key(&key)
+    }
+
     /// Waits for an extent. Gives nothing once the stream is closed.
     pub fn take(&self, key: usize) -> Option<io::Result<Delivery>> {
         let missing = |shelf: &mut Shelf| !shelf.closed && !shelf.ready.contains_key(&key);
