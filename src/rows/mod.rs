@@ -1,27 +1,75 @@
 //! Turns transitions in any order into columns, by an external sort under the memory cap.
-#![allow(unused_variables)]
+
+mod columns;
+mod renumber;
+mod seams;
+mod sort;
+mod spool;
+
+pub use renumber::{Numbering, renumber};
+pub use sort::{Cursor, Item, Sorted};
+pub use spool::{Entry, Spool};
 
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::Matrix;
 
-/// Collects transitions in any order, and of any number, into a matrix.
-pub struct Sorter {}
+/// No sum of rates up to this can overflow.
+pub const LARGEST_RATE: f64 = 1e290;
+
+/// The matrix of these transitions, whose rates are positive and at most [`LARGEST_RATE`].
+pub fn into_matrix(context: &Context, transitions: Spool, states: u64) -> Result<Matrix> {
+    let tiling = seams::tiling(context, &transitions, states)?;
+    columns::build(context, transitions, tiling, &columns::add_exits)
+}
+
+/// Collects transitions in any order, and of any number, into a matrix with the same numbering.
+pub struct Sorter {
+    context: Context,
+    states: u64,
+    transitions: Spool,
+}
 
 impl Sorter {
     pub fn new(context: &Context, states: u64) -> Self {
-        todo!()
+        Self { context: context.clone(), states, transitions: Spool::new(context) }
     }
+
     /// Rates are finite and not negative. Repeats add up, and `from == to` is a self-loop.
+    #[inline]
     pub fn push(&mut self, from: u64, to: u64, rate: f64) -> Result<()> {
-        todo!()
+        if from.max(to) >= self.states || !(0.0..=LARGEST_RATE).contains(&rate) {
+            let states = self.states;
+            return Err(Error::Input(format!("a chain of {states} states has no transition {from} → {to} at rate {rate}")));
+        }
+        if rate == 0.0 { Ok(()) } else { self.transitions.push(Entry { from, to, rate }) }
     }
+
     pub fn finish(self) -> Result<Matrix> {
-        todo!()
+        if self.states == 0 {
+            return Err(Error::Input("a chain needs at least one state".into()));
+        }
+        into_matrix(&self.context, self.transitions, self.states)
     }
 }
 
 /// Reverses every transition. The tiling, exit rates and self-loops stay those of `matrix`.
 pub fn transpose(context: &Context, matrix: &Matrix) -> Result<Matrix> {
-    todo!()
+    let mut reversed = Spool::new(context);
+    matrix.for_each_tile(|tile| {
+        let mut outcome = Ok(());
+        let mut keep = |entry: Entry| {
+            if entry.rate != 0.0 && outcome.is_ok() {
+                outcome = reversed.push(entry);
+            }
+        };
+        tile.for_each_entry(|from, to, rate| keep(Entry { from: to, to: from, rate }));
+        for state in tile.columns() {
+            keep(columns::exit(state, tile.exit_rate(state)));
+            keep(columns::exit(state, tile.exit_remainder(state)));
+            keep(Entry { from: state, to: state, rate: tile.self_loop(state) });
+        }
+        outcome
+    })?;
+    columns::build(context, reversed, matrix.tiling().clone(), &|_| {})
 }
