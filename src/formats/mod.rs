@@ -1,61 +1,84 @@
 //! Matrix files in and out.
-#![allow(unused_variables)]
 
+mod cell;
 mod draft;
+mod npy;
 mod options;
+mod read;
+mod write;
 
+pub use cell::spreadsheet_text;
 pub use draft::Draft;
+pub use npy::write_npy_header;
 pub use options::{ImportOptions, InitialChoice, StateValues};
+pub use read::{Importer, read};
+pub use write::{check_writable, write};
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::store::Store;
-use std::borrow::Cow;
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// Whether the extension, after any `.gz`, is that of a matrix format.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Aut,
+    Csv,
+    Drn,
+    MatrixMarket,
+    Npy,
+    Npz,
+    Tra,
+    Tsv,
+    Umb,
+}
+
+const EXTENSIONS: [(&str, Format); 10] = [
+    ("tra", Format::Tra),
+    ("umb", Format::Umb),
+    ("drn", Format::Drn),
+    ("mtx", Format::MatrixMarket),
+    ("mm", Format::MatrixMarket),
+    ("npz", Format::Npz),
+    ("npy", Format::Npy),
+    ("csv", Format::Csv),
+    ("tsv", Format::Tsv),
+    ("aut", Format::Aut),
+];
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+fn without_gz(path: &Path) -> PathBuf {
+    if has_extension(path, "gz") { path.with_extension("") } else { path.to_owned() }
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        let path = without_gz(path);
+        EXTENSIONS.into_iter().find(|(extension, _)| has_extension(&path, extension)).map(|(_, format)| format)
+    }
+}
+
+/// Whether the extension, before any `.gz`, is that of a matrix format.
 pub fn is_matrix_file(path: &Path) -> bool {
-    todo!()
+    Format::of(path).is_some()
 }
 
-/// Fails unless `write` knows this extension: to be asked before a long generation.
-pub fn check_writable(path: &Path) -> Result<()> {
-    todo!()
+/// The file beside a `.tra` file that has this in place of `.tra`, or of `.tra.gz`.
+fn beside(path: &Path, ending: &str) -> PathBuf {
+    let mut name = without_gz(path).with_extension("").into_os_string();
+    name.push(ending);
+    name.into()
 }
 
-pub fn read(context: &Context, path: &Path, options: &ImportOptions) -> Result<Store> {
-    todo!()
+/// That file, plain or gzipped, if it exists.
+fn companion(path: &Path, ending: &str) -> Option<PathBuf> {
+    let mut endings = [ending.to_owned(), format!("{ending}.gz")];
+    endings.rotate_left(has_extension(path, "gz").into());
+    endings.into_iter().map(|ending| beside(path, &ending)).find(|path| path.exists())
 }
 
-/// Writes the format that the extension names. The file appears only when complete.
-pub fn write(context: &Context, store: &Store, path: &Path) -> Result<()> {
-    todo!()
-}
-
-/// Makes a chain from the entries of a matrix, in any order, under the rules for matrix files.
-pub struct Importer {}
-
-impl Importer {
-    /// Without `states`, the largest index decides. States count from 0.
-    pub fn new(context: &Context, states: Option<u64>) -> Self {
-        todo!()
-    }
-    pub fn push(&mut self, from: u64, to: u64, value: f64) -> Result<()> {
-        todo!()
-    }
-    pub fn finish(self, options: &ImportOptions) -> Result<Store> {
-        todo!()
-    }
-}
-
-/// Starts a `.npy` file of doubles. The caller then writes each value's little-endian bytes,
-/// row by row, or column by column if `by_column`.
-pub fn write_npy_header(out: &mut dyn Write, shape: &[u64], by_column: bool) -> std::io::Result<()> {
-    todo!()
-}
-
-/// A name as a CSV cell that a spreadsheet keeps as text. The CSV writer still quotes it.
-pub fn spreadsheet_text(name: &str) -> Cow<'_, str> {
-    todo!()
+/// PRISM numbers the reward files of a chain that has several: `model1.srew`, `model2.trew`.
+/// Those are another chain's if `model1.tra` exists.
+fn numbered_reward_files(path: &Path, number: usize) -> [Option<PathBuf>; 2] {
+    let taken = companion(path, &format!("{number}.tra")).is_some();
+    ["srew", "trew"].map(|kind| companion(path, &format!("{number}.{kind}")).filter(|_| !taken))
 }

@@ -3,11 +3,15 @@
 mod blob;
 mod function;
 mod ranking;
+mod spill;
+mod table;
 mod user_order;
 
 pub use blob::Blob;
 pub use function::{Evaluated, show_state, valuation};
 pub use ranking::Ranking;
+pub use spill::{HeldBlob, Spill, reserve_spare};
+pub use table::{Block, Coding, Naming, Table};
 
 use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -48,11 +52,9 @@ pub enum StatesKind {
 
 /// Rebuilds the description of `count` states with at least `fields` fields from untrusted bytes.
 pub fn load(saved: SavedStates, count: u64, fields: usize) -> Result<std::sync::Arc<dyn States>> {
-    let _ = (count, fields, &saved.blobs);
     match saved.kind {
         StatesKind::Ranking => Ok(std::sync::Arc::new(Ranking::load(&saved.blobs, count, fields)?)),
-
-        StatesKind::Table => Err(Error::Input("tables cannot be read yet".into())),
+        StatesKind::Table => Ok(std::sync::Arc::new(Table::load(saved.blobs, count, fields)?)),
     }
 }
 

@@ -1,0 +1,196 @@
+//! The `.sta`, `.lab`, `.srew` and `.trew` files that come with a `.tra` file.
+
+use super::chain::{Batch, Chain, Promise};
+use super::fields::Role;
+use super::line::{Decimals, Line};
+use super::text::Text;
+use crate::error::{Error, Result};
+use crate::expr::Type;
+use crate::formats::{companion, numbered_reward_files};
+use crate::rows::{Entry, Sorted, Spool};
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
+
+pub fn read(chain: &mut Chain, path: &Path) -> Result<()> {
+    let context = chain.context.clone();
+    if let Some(path) = companion(path, ".sta") {
+        read_variables(chain, &mut Text::open(&context, &path)?)?;
+    }
+    if let Some(path) = companion(path, ".lab") {
+        read_labels(chain, &mut Text::open(&context, &path)?)?;
+    }
+    let plain = [companion(path, ".srew"), companion(path, ".trew")];
+    if plain != [None, None] {
+        return read_reward_structure(chain, plain, String::new());
+    }
+    let numbered = (1..).map(|number| (number, numbered_reward_files(path, number)));
+    for (number, files) in numbered.take_while(|(_, files)| *files != [None, None]) {
+        read_reward_structure(chain, files, format!("reward{number}"))?;
+    }
+    Ok(())
+}
+
+fn in_brackets<'a>(line: &mut Line<'a>) -> Result<Line<'a>> {
+    line.expect("(")?;
+    line.until(b')')
+}
+
+fn read_variables(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
+    let mut header = text.expect_line("the variables' names")?;
+    let mut fields = Vec::new();
+    for mut part in in_brackets(&mut header)?.parts() {
+        fields.push(chain.fields.declare(Role::Variable, part.name()?)?);
+    }
+    let mut example = text.expect_line("the first state")?;
+    example.until(b':')?;
+    for (&field, mut value) in fields.iter().zip(in_brackets(&mut example)?.parts()) {
+        if value.take("true") || value.take("false") {
+            chain.fields.list[field].kind = Type::Bool;
+        }
+    }
+    text.unread();
+    let (first, states, source) = (chain.first_number, chain.states, text.source.clone());
+    let mut found = 0;
+    let parse = |piece: super::text::Piece<'_>, batch: &mut Batch| {
+        for mut line in piece.lines() {
+            let state = line.state(first, states)?;
+            line.expect(":")?;
+            let mut values = in_brackets(&mut line)?.parts();
+            for &field in &fields {
+                let mut value = values.next().ok_or_else(|| line.fault("there are fewer values than variables"))?;
+                let number = match (value.take("true"), value.take("false")) {
+                    (false, false) => value.real(&mut batch.decimals)?,
+                    (truth, _) => truth.into(),
+                };
+                value.end()?;
+                batch.cells.push((field, state, number));
+            }
+            if values.next().is_some() {
+                return Err(line.fault("there are more values than variables"));
+            }
+            batch.records += 1;
+        }
+        Ok(())
+    };
+    text.parse_pieces(b"", &parse, &mut |batch| {
+        found += std::mem::take(&mut batch.records);
+        chain.absorb(batch)
+    })?;
+    if found != states {
+        return Err(Error::Input(format!("{source}: it lists {found} states, and the chain has {states}")));
+    }
+    Ok(())
+}
+
+/// PRISM's `0="init" 1="up"` then `7: 0 1`; or `#DECLARATION`, the names, `#END`, then `7 init up`.
+fn read_labels(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
+    let (mut fields, mut declaring) = (FxHashMap::default(), false);
+    while let Some(mut line) = text.any_line()? {
+        if line.take("#DECLARATION") {
+            declaring = true;
+        } else if line.take("#END") {
+            break;
+        } else if !line.is_blank_or_comment() {
+            while line.peek().is_some() {
+                let number = if declaring { None } else { Some(line.until(b'=')?.name()?) };
+                let name = line.name()?;
+                fields.insert(number.unwrap_or(name).to_owned(), chain.fields.declare(Role::Label, name)?);
+            }
+            if !declaring {
+                break;
+            }
+        }
+    }
+    while let Some(mut line) = text.line()? {
+        let state = line.state(chain.first_number, chain.states)?;
+        line.take(":");
+        while line.peek().is_some() {
+            let key = line.name()?;
+            let field = fields.get(key).ok_or_else(|| line.fault(format!("the label `{key}` is not declared")))?;
+            chain.fields.set(*field, state, 1.0)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_reward_structure(chain: &mut Chain, files: [Option<PathBuf>; 2], mut name: String) -> Result<()> {
+    let context = chain.context.clone();
+    let mut texts = Vec::new();
+    for (role, path) in [Role::StateReward, Role::TransitionReward].into_iter().zip(files) {
+        let Some(path) = path else { continue };
+        let mut text = Text::open(&context, &path)?;
+        let promise = read_reward_header(chain, &mut text, role, &mut name)?;
+        texts.push((role, text, promise));
+    }
+    for (role, mut text, promise) in texts {
+        let field = chain.fields.declare(role, &name)?;
+        let (mut found, mut decimals, mut on_transitions) = (0, Decimals::default(), Spool::new(&context));
+        while let Some(mut line) = text.line()? {
+            let from = line.state(chain.first_number, chain.states)?;
+            if role == Role::StateReward {
+                chain.fields.set(field, from, line.real(&mut decimals)?)?;
+            } else {
+                let target = line.state(chain.first_number, chain.states)?;
+                on_transitions.push(Entry { from: 2 * target + 1, to: from, rate: line.real(&mut decimals)? })?;
+            }
+            line.end()?;
+            found += 1;
+        }
+        promise.map_or(Ok(()), |promise| promise.check_kept(&text, found))?;
+        decimals.check(&text.source)?;
+        if on_transitions.length() > 0 {
+            weigh_by_rates(chain, &text, field, on_transitions)?;
+        }
+    }
+    Ok(())
+}
+
+/// Only PRISM writes counts. They start with the number of states, which is no state's number
+/// where states count from 0.
+fn read_reward_header(chain: &Chain, text: &mut Text<'_>, role: Role, name: &mut String) -> Result<Option<Promise>> {
+    while let Some(mut line) = text.any_line()? {
+        if line.take("# Reward structure") && line.take(":") | line.peek().is_some() {
+            *name = line.name()?.into();
+        } else if !line.is_blank_or_comment() {
+            let states = line.integer("a state's number")?;
+            let promise = Promise::read(&mut line, "rewards").ok().filter(|_| line.end().is_ok());
+            let has_counts = states == chain.states && (chain.first_number == 0 || role == Role::TransitionReward);
+            if promise.is_some() && has_counts {
+                return Ok(promise);
+            }
+            text.unread();
+            break;
+        }
+    }
+    Ok(None)
+}
+
+/// Joins rewards per firing with the rates. Sorted by source, a transition to `t` has the key
+/// `2t`, and its reward the key `2t + 1`.
+fn weigh_by_rates(chain: &mut Chain, text: &Text<'_>, field: usize, mut both: Spool) -> Result<()> {
+    chain.transitions.for_each_chunk(&mut |entries| {
+        entries.iter().try_for_each(|entry| both.push(Entry { from: 2 * entry.to, to: entry.from, rate: entry.rate }))
+    })?;
+    let sorted = Sorted::new(&chain.context, both, chain.states)?;
+    let mut cursor = sorted.cursor(&chain.context)?;
+    for state in 0..chain.states {
+        let items = cursor.items(state)?;
+        items.sort_by_key(|item| item.from);
+        let mut total = 0.0;
+        for pair in items.chunk_by(|a, b| a.from / 2 == b.from / 2) {
+            let (rates, rewards) = pair.split_at(pair.partition_point(|item| item.from % 2 == 0));
+            total += match rewards {
+                [] => 0.0,
+                [reward] if !rates.is_empty() => rates.iter().map(|rate| rate.rate * reward.rate).sum(),
+                _ if rates.len() == rewards.len() => rates.iter().zip(rewards).map(|(a, b)| a.rate * b.rate).sum(),
+                _ => {
+                    let (from, to) = (chain.show_state(state), chain.show_state(pair[0].from / 2));
+                    let (rewards, rates) = (rewards.len(), rates.len());
+                    return Err(text.fault(format!("{rewards} rewards from {from} to {to} do not match {rates} transitions")));
+                }
+            };
+        }
+        chain.fields.set(field, state, total)?;
+    }
+    Ok(())
+}

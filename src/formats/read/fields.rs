@@ -1,0 +1,122 @@
+//! The variables, labels and rewards that a file gives its states.
+
+use crate::context::{Context, Reservation};
+use crate::error::{Error, Result};
+use crate::expr::Type;
+use crate::rows::{Entry, Spool};
+use rustc_hash::FxHashMap;
+
+const MOST_FIELDS: usize = 1 << 14;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Role {
+    Variable,
+    Label,
+    StateReward,
+    /// Earned per unit of time: the sum of rate × reward over a state's transitions.
+    TransitionReward,
+}
+
+pub struct Field {
+    pub role: Role,
+    pub name: String,
+    pub kind: Type,
+    pub low: f64,
+    pub high: f64,
+    given: u64,
+}
+
+impl Field {
+    /// The least and greatest value among `states` states, of which those not given are zero.
+    pub fn range(&self, states: u64) -> (f64, f64) {
+        if self.given < states { (self.low.min(0.0), self.high.max(0.0)) } else { (self.low, self.high) }
+    }
+}
+
+pub struct Fields {
+    pub list: Vec<Field>,
+    places: FxHashMap<(Role, String), usize>,
+    /// The values other than zero: `from` is the field, and `to` the state. Rewards add up.
+    pub cells: Spool,
+}
+
+impl Fields {
+    pub fn new(context: &Context) -> Self {
+        Self { list: Vec::new(), places: FxHashMap::default(), cells: Spool::new(context) }
+    }
+
+    pub fn find(&self, role: Role, name: &str) -> Option<usize> {
+        self.list.iter().position(|field| field.role == role && field.name == name)
+    }
+
+    /// The field of this role and name, which is added if it is new.
+    pub fn declare(&mut self, role: Role, name: &str) -> Result<usize> {
+        let place = *self.places.entry((role, name.into())).or_insert(self.list.len());
+        if place >= MOST_FIELDS {
+            return Err(Error::Input(format!("a file may have at most {MOST_FIELDS} variables, labels and rewards")));
+        }
+        if place == self.list.len() {
+            let kind = match role {
+                Role::Variable => Type::Int,
+                Role::Label => Type::Bool,
+                Role::StateReward | Role::TransitionReward => Type::Real,
+            };
+            self.list.push(Field { role, name: name.into(), kind, low: f64::MAX, high: f64::MIN, given: 0 });
+        }
+        Ok(place)
+    }
+
+    #[inline]
+    pub fn set(&mut self, place: usize, state: u64, value: f64) -> Result<()> {
+        if value == 0.0 {
+            return Ok(());
+        }
+        let field = &mut self.list[place];
+        let value = if field.kind == Type::Bool { 1.0 } else { value };
+        if field.kind == Type::Int && value != value as i64 as f64 {
+            field.kind = Type::Real;
+        }
+        (field.low, field.high, field.given) = (field.low.min(value), field.high.max(value), field.given + 1);
+        self.cells.push(Entry { from: place as u64, to: state, rate: value })
+    }
+
+    pub fn label(&mut self, name: &str, state: u64) -> Result<()> {
+        let field = self.declare(Role::Label, name)?;
+        self.set(field, state, 1.0)
+    }
+
+    /// The states with this label, ascending.
+    pub fn members(&self, context: &Context, name: &str) -> Result<(Vec<u64>, Reservation)> {
+        let field = self.find(Role::Label, name).filter(|&field| self.list[field].given > 0);
+        let count = field.map_or(0, |field| self.list[field].given);
+        let held = context.memory.reserve(8 * count, &format!("the label \"{name}\""))?;
+        let mut states = Vec::with_capacity(count as usize);
+        if let Some(field) = field {
+            self.cells.for_each(|cell| states.extend((cell.from == field as u64).then_some(cell.to)))?;
+        }
+        states.sort_unstable();
+        states.dedup();
+        Ok((states, held))
+    }
+
+    /// The states in the lexicographic order of their variables, if there are any and it fits.
+    pub fn lexicographic_order(&self, context: &Context, states: u64) -> Result<Option<Vec<u32>>> {
+        let (mut weights, mut weight) = (vec![0i128; self.list.len()], 1i128);
+        for (place, field) in self.list.iter().enumerate().rev().filter(|(_, field)| field.role == Role::Variable) {
+            let (low, high) = field.range(states);
+            weights[place] = weight;
+            let next = weight.checked_mul(((high - low) as i128).saturating_add(1));
+            let Some(next) = next.filter(|_| field.kind != Type::Real) else { return Ok(None) };
+            weight = next;
+        }
+        let Some(_held) = context.memory.try_reserve(16 * states).filter(|_| weight > 1) else { return Ok(None) };
+        let mut keys = vec![0i128; states as usize];
+        self.cells.for_each(|cell| {
+            let key = &mut keys[cell.to as usize];
+            *key = key.wrapping_add(weights[cell.from as usize].wrapping_mul((cell.rate as i64).into()));
+        })?;
+        let mut order: Vec<u32> = (0..states as u32).collect();
+        order.sort_unstable_by_key(|&state| (keys[state as usize], state));
+        Ok(Some(order))
+    }
+}

@@ -1,0 +1,181 @@
+//! From a chain as it was read to a store.
+
+use super::chain::{Chain, Names};
+use super::fields::{Fields, Role};
+use super::{diagonal, values};
+use crate::error::Result;
+use crate::expr::{Binary, Expr, Type};
+use crate::formats::ImportOptions;
+use crate::model::{Label, Reward, Variable, Vocabulary};
+use crate::rows::{self, Numbering, Sorted, Spool};
+use crate::states::{Coding, Naming, Table};
+use crate::store::{Initial, Store};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// States that no transition touches cost nothing in a file, so their number has its own limit.
+const MOST_ISOLATED: u64 = 1 << 22;
+/// Up to this many named states are each reported as a label. Queries can name any state.
+const LISTED_NAMES: usize = 100;
+/// The variable that numbers the states as the input does.
+pub const NUMBER: &str = "state";
+
+pub fn into_store(mut chain: Chain, options: &ImportOptions) -> Result<Store> {
+    let (context, states) = (chain.context.clone(), chain.states);
+    check_size(&chain)?;
+    if chain.is_bare {
+        diagonal::interpret(&mut chain)?;
+    }
+    chain.diagonal = Spool::new(&context);
+    let keeps_deadlock = drop_deadlock_loops(&mut chain)?;
+    values::add_fields(&mut chain, options)?;
+    let chosen = options.initial.as_ref().map(|choice| values::initial(&chain, choice)).transpose()?;
+
+    let Chain { transitions, fields, .. } = &mut chain;
+    let numbering = rows::renumber(&context, transitions, states, &|| fields.lexicographic_order(&context, states))?;
+    let index_of = |state: u64| numbering.as_ref().map_or(state, |order| order.new_of_old[state as usize].into());
+    let initial = match chosen {
+        Some(mut chances) => {
+            chances.iter_mut().for_each(|(state, _)| *state = index_of(*state));
+            chances.sort_unstable_by_key(|&(state, _)| state);
+            Initial::Distribution(chances)
+        }
+        None => labelled_initial(&chain, &index_of)?,
+    };
+    if numbering.is_some() {
+        chain.fields.cells.rewrite(|cell| {
+            cell.to = index_of(cell.to);
+            true
+        })?;
+    }
+    let (vocabulary, table) = describe(&mut chain, numbering, keeps_deadlock)?;
+    let Chain { transitions, .. } = chain;
+    let matrix = Arc::new(rows::into_matrix(&context, transitions, states)?);
+    Ok(Store { matrix, vocabulary, initial, states: Arc::new(table), all_reachable: false })
+}
+
+/// Fails unless the number of states, which the input only claims, suits what it really holds.
+pub fn check_size(chain: &Chain) -> Result<()> {
+    let (states, transitions) = (chain.states, chain.transitions.length());
+    if states == 0 {
+        return Err(chain.fault("there are no states"));
+    }
+    if states > 2 * transitions + MOST_ISOLATED {
+        return Err(chain.fault(format!(
+            "{states} states cannot be right for {transitions} transitions; check the header and the states' numbers"
+        )));
+    }
+    Ok(())
+}
+
+/// Other tools give each deadlock a self-loop and the label "deadlock", which here is built in.
+/// Says whether the file's label means something else, and must be kept.
+fn drop_deadlock_loops(chain: &mut Chain) -> Result<bool> {
+    let (deadlocks, _held) = chain.fields.members(&chain.context, "deadlock")?;
+    let mut has_exit = false;
+    if !deadlocks.is_empty() {
+        let is_labelled = |state| deadlocks.binary_search(&state).is_ok();
+        chain.transitions.for_each(|entry| has_exit |= entry.from != entry.to && is_labelled(entry.from))?;
+        chain.transitions.rewrite(|entry| has_exit || entry.from != entry.to || !is_labelled(entry.from))?;
+    }
+    Ok(has_exit)
+}
+
+fn labelled_initial(chain: &Chain, index_of: &dyn Fn(u64) -> u64) -> Result<Initial> {
+    let (mut states, _held) = chain.fields.members(&chain.context, "init")?;
+    if states.len() <= 1 {
+        return Ok(Initial::Distribution(vec![(index_of(states.pop().unwrap_or(0)), 1.0)]));
+    }
+    states.iter_mut().for_each(|state| *state = index_of(*state));
+    states.sort_unstable();
+    let stretch = |run: &[u64]| -> Range<u64> { run[0]..run[0] + run.len() as u64 };
+    Ok(Initial::Several(states.chunk_by(|a, b| a + 1 == *b).map(stretch).collect()))
+}
+
+/// The table's columns: the variables first, as the vocabulary needs them.
+#[derive(Default)]
+struct Columns {
+    vocabulary: Vocabulary,
+    codings: Vec<Coding>,
+    /// The column of each field that is kept.
+    of_field: Vec<Option<usize>>,
+}
+
+impl Columns {
+    fn add(&mut self, fields: &Fields, states: u64, keeps_deadlock: bool) {
+        self.of_field = vec![None; fields.list.len()];
+        let mut places: Vec<_> = (0..fields.list.len()).collect();
+        places.sort_by_key(|&place| fields.list[place].role != Role::Variable);
+        for place in places {
+            let field = &fields.list[place];
+            let (name, (low, high), value) = (field.name.clone(), field.range(states), Expr::Field(self.codings.len()));
+            let Vocabulary { variables, labels, rewards, .. } = &mut self.vocabulary;
+            match field.role {
+                Role::Label if name == "init" || (name == "deadlock" && !keeps_deadlock) => continue,
+                Role::Label => labels.push(Label { name, holds: value }),
+                Role::Variable => {
+                    let range = if field.kind == Type::Bool { (0, 1) } else { (low.floor() as i64, high.ceil() as i64) };
+                    variables.push(Variable { name, kind: field.kind, range, module: None });
+                }
+                Role::StateReward | Role::TransitionReward => {
+                    let known = rewards.iter().position(|reward| reward.name == name).unwrap_or_else(|| {
+                        rewards.push(Reward { name, state: None, transition: None });
+                        rewards.len() - 1
+                    });
+                    let Reward { state, transition, .. } = &mut rewards[known];
+                    *(if field.role == Role::StateReward { state } else { transition }) = Some(value);
+                }
+            }
+            self.of_field[place] = Some(self.codings.len());
+            self.codings.push(if field.kind == Type::Real { Coding::Double } else { Coding::for_integers(low, high) });
+        }
+    }
+}
+
+fn describe(chain: &mut Chain, numbering: Option<Numbering>, keeps_deadlock: bool) -> Result<(Vocabulary, Table)> {
+    let (context, states, first) = (&chain.context, chain.states, chain.first_number);
+    let mut columns = Columns::default();
+    let adds_number = chain.fields.find(Role::Variable, NUMBER).is_none();
+    if adds_number {
+        let range = (first as i64, (first + states - 1) as i64);
+        columns.vocabulary.variables.push(Variable { name: NUMBER.into(), kind: Type::Int, range, module: None });
+        let stored = Coding::for_integers(0.0, range.1 as f64);
+        columns.codings.push(if numbering.is_some() { stored } else { Coding::Index(first) });
+    }
+    columns.add(&chain.fields, states, keeps_deadlock);
+
+    let position_of = |state: u64| numbering.as_ref().map_or(state, |order| order.old_of_new[state as usize].into());
+    let names = if let Names::Text { names, .. } = &chain.names { &names[..] } else { &[] };
+    let name_of = |state: u64| &*names[position_of(state) as usize];
+    let naming = match chain.names {
+        Names::Nothing => Naming::Nothing,
+        Names::Numbers => Naming::Numbers(first),
+        Names::Text { .. } => Naming::Text(&name_of),
+    };
+    for (name, number) in names.iter().zip(first..).filter(|_| adds_number && names.len() <= LISTED_NAMES) {
+        let holds = Expr::binary(Binary::Equal, Expr::Field(0), Expr::Constant(number as f64));
+        columns.vocabulary.labels.push(Label { name: name.to_string(), holds });
+    }
+
+    let cells = std::mem::replace(&mut chain.fields.cells, Spool::new(context));
+    let cells = (cells.length() > 0).then(|| Sorted::new(context, cells, states)).transpose()?;
+    let mut cursor = cells.as_ref().map(|cells| cells.cursor(context)).transpose()?;
+    let order = numbering.as_ref().map_or(&[][..], |order| &order.new_of_old);
+    let table = Table::build(context, states, columns.codings, order, naming, &mut |block| {
+        for state in block.states.clone() {
+            if adds_number && numbering.is_some() {
+                block.set(0, state, (first + position_of(state)) as f64);
+            }
+            let Some(cursor) = &mut cursor else { continue };
+            for cell in cursor.items(state)? {
+                let Some(column) = columns.of_field[cell.from as usize] else { continue };
+                match chain.fields.list[cell.from as usize].role {
+                    Role::Variable | Role::Label => block.set(column, state, cell.rate),
+                    Role::StateReward | Role::TransitionReward => block.add(column, state, cell.rate),
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok((columns.vocabulary, table))
+}

@@ -1,0 +1,73 @@
+//! Reads matrix files. Each reader only fills a `Chain`; all that follows is shared.
+
+mod array;
+mod aut;
+mod chain;
+mod companions;
+mod csv;
+mod diagonal;
+mod drn;
+mod fields;
+mod finish;
+mod line;
+mod matrix_market;
+mod npz;
+mod records;
+mod shape;
+mod text;
+mod tra;
+mod umb;
+mod unpack;
+mod values;
+
+use super::{EXTENSIONS, Format, ImportOptions};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::store::Store;
+use chain::Chain;
+use std::path::Path;
+
+pub fn read(context: &Context, path: &Path, options: &ImportOptions) -> Result<Store> {
+    let chain = match Format::of(path) {
+        Some(Format::Aut) => aut::read(context, path),
+        Some(Format::Csv | Format::Tsv) => csv::read(context, path),
+        Some(Format::Drn) => drn::read(context, path),
+        Some(Format::MatrixMarket) => matrix_market::read(context, path),
+        Some(Format::Npy) => npz::read_dense(context, path),
+        Some(Format::Npz) => npz::read(context, path),
+        Some(Format::Tra) => tra::read(context, path),
+        Some(Format::Umb) => umb::read(context, path),
+        None => {
+            let known = EXTENSIONS.map(|(extension, _)| extension).join(", .");
+            Err(Error::Input(format!("{}: a matrix file ends in .{known}", path.display())))
+        }
+    }?;
+    finish::into_store(chain, options)
+}
+
+/// Makes a chain from the entries of a matrix, in any order, under the rules for matrix files.
+pub struct Importer {
+    chain: Chain,
+    states: Option<u64>,
+}
+
+impl Importer {
+    /// Without `states`, the largest index decides. States count from 0.
+    pub fn new(context: &Context, states: Option<u64>) -> Self {
+        let mut chain = Chain::bare(context, "the matrix".into());
+        chain.states = states.unwrap_or(0);
+        Self { chain, states }
+    }
+
+    #[inline]
+    pub fn push(&mut self, from: u64, to: u64, value: f64) -> Result<()> {
+        if self.states.is_none() {
+            self.chain.states = self.chain.states.max(from.max(to).saturating_add(1));
+        }
+        self.chain.push(from, to, value)
+    }
+
+    pub fn finish(self, options: &ImportOptions) -> Result<Store> {
+        finish::into_store(self.chain, options)
+    }
+}

@@ -1,0 +1,68 @@
+//! The text formats that hold only transitions: Matrix Market, Aldebaran and CSV.
+
+use super::listing::{Listing, Loops};
+use super::output::Output;
+use crate::error::{AtPath, Result};
+use crate::formats::spreadsheet_text;
+use std::path::Path;
+
+/// Writes the generator, whose rows sum to zero.
+pub fn write_matrix_market(listing: &Listing<'_>, path: &Path) -> Result<()> {
+    let mut out = Output::create(path)?;
+    out.text("%%MatrixMarket matrix coordinate real general").end_line()?;
+    for state in &listing.initial {
+        out.text("% initial state: ").integer(state + 1).end_line()?;
+    }
+    let entries = listing.total(Loops::AsTheyAre, &|row| row.generator().count())?;
+    out.text(format!("{0} {0} {entries}", listing.states)).end_line()?;
+    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+        row.generator().try_for_each(|(column, value)| out.triple(row.state + 1, column + 1, value))
+    })?;
+    out.finish()?.commit()
+}
+
+pub fn write_aut(listing: &Listing<'_>, path: &Path) -> Result<()> {
+    let mut out = Output::create(path)?;
+    let initial = listing.initial.first().copied().unwrap_or(0);
+    listing.notice_initial(initial);
+    let transitions = listing.total(Loops::AsTheyAre, &|row| row.transitions.len())?;
+    out.text(format!("des ({initial}, {transitions}, {})", listing.states)).end_line()?;
+    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+        row.transitions.iter().try_for_each(|item| {
+            out.text("(").integer(row.state).text(", \"rate ").real(item.rate);
+            out.text("\", ").integer(item.from).text(")").end_line()
+        })
+    })?;
+    out.finish()?.commit()
+}
+
+/// A name as a cell, quoted if need be.
+fn cell(name: &str, delimiter: u8) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(256).from_writer(Vec::new());
+    writer.write_record([spreadsheet_text(name).as_bytes()])?;
+    let mut line = writer.into_inner().map_err(csv::IntoInnerError::into_error)?;
+    line.pop();
+    Ok(line)
+}
+
+pub fn write_edges(listing: &Listing<'_>, path: &Path, delimiter: u8) -> Result<()> {
+    let mut out = Output::create(path)?;
+    listing.notice_initial(0);
+    let (names, _held) = listing.names()?;
+    let cells = names.into_iter().map(|name| cell(&name, delimiter)).collect::<Result<Vec<_>, _>>().at(path)?;
+    out.text([&b"from"[..], b"to", b"rate"].join(&delimiter)).end_line()?;
+    let mut edge = |from: u64, to: u64, rate| {
+        for state in [from, to] {
+            if cells.is_empty() { out.integer(state) } else { out.text(&cells[state as usize]) }.text([delimiter]);
+        }
+        out.real(rate).end_line()
+    };
+    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+        // No other line may mention it.
+        if row.is_deadlock {
+            edge(row.state, row.state, 0.0)?;
+        }
+        row.transitions.iter().try_for_each(|item| edge(row.state, item.from, item.rate))
+    })?;
+    out.finish()?.commit()
+}

@@ -1,0 +1,125 @@
+//! PRISM's `.tra` file, with its `.lab`, `.sta`, `.srew` and `.trew` files.
+
+use super::listing::{Listing, Loops, Row, Structure};
+use super::output::Output;
+use crate::error::{Error, Result};
+use crate::expr::Type;
+use crate::formats::{Draft, beside, companion, has_extension, numbered_reward_files};
+use std::path::{Path, PathBuf};
+
+enum Part<'a> {
+    Labels,
+    Variables,
+    StateRewards(&'a Structure),
+    TransitionRewards(&'a Structure),
+    Transitions,
+}
+
+pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
+    let packed = if has_extension(path, "gz") { ".gz" } else { "" };
+    let named = |ending: &str| beside(path, &format!("{ending}{packed}"));
+    let mut parts = vec![(Part::Labels, named(".lab"))];
+    if !listing.variables.is_empty() {
+        parts.push((Part::Variables, named(".sta")));
+    }
+    for (reward, number) in listing.rewards.iter().zip(1..) {
+        let number = if listing.rewards.len() > 1 { format!("{number}") } else { String::new() };
+        if let Some(other) = companion(path, &format!("{number}.tra")).filter(|_| !number.is_empty()) {
+            return Err(in_the_way(&other, path));
+        }
+        parts.push((Part::StateRewards(reward), named(&format!("{number}.srew"))));
+        if reward.transition.is_some() {
+            parts.push((Part::TransitionRewards(reward), named(&format!("{number}.trew"))));
+        }
+    }
+    parts.push((Part::Transitions, path.to_owned()));
+    check_no_strays(path, &parts, listing.rewards.len())?;
+    // No file takes its name until all are on the disk.
+    let drafts = parts.iter().map(|(part, path)| part.write(listing, path)).collect::<Result<Vec<_>>>()?;
+    drafts.into_iter().try_for_each(Draft::commit)
+}
+
+fn in_the_way(other: &Path, path: &Path) -> Error {
+    let (other, path) = (other.display(), path.display());
+    Error::Usage(format!("{other} would be mixed up with the files of {path}; move it away, or choose another name"))
+}
+
+/// Refuses to leave a file that a reader would take for part of this chain.
+fn check_no_strays(path: &Path, parts: &[(Part<'_>, PathBuf)], rewards: usize) -> Result<()> {
+    let is_ours = |found: &PathBuf| {
+        parts.iter().any(|(_, ours)| ours == found || crate::formats::without_gz(ours) == crate::formats::without_gz(found))
+    };
+    let plain = [".sta", ".srew", ".trew"].map(|ending| companion(path, ending));
+    let numbered = (1..=rewards + 1).filter(|_| rewards != 1).flat_map(|number| numbered_reward_files(path, number));
+    plain.into_iter().chain(numbered).flatten().find(|found| !is_ours(found)).map_or(Ok(()), |stray| Err(in_the_way(&stray, path)))
+}
+
+impl Part<'_> {
+    fn write(&self, listing: &Listing<'_>, path: &Path) -> Result<Draft> {
+        let mut out = Output::create(path)?;
+        self.write_header(listing, &mut out)?;
+        listing.for_each_row(Loops::OnDeadlocks, &mut |row| self.write_row(listing, row, &mut out))?;
+        out.finish()
+    }
+
+    /// How many lines a row gives, in the files whose header counts them.
+    fn lines(&self, row: &Row<'_>) -> usize {
+        match self {
+            Self::StateRewards(reward) => usize::from(row.value(reward.state) != 0.0),
+            Self::TransitionRewards(reward) if row.per_firing(reward) == 0.0 => 0,
+            _ => row.transitions.len(),
+        }
+    }
+
+    fn write_header(&self, listing: &Listing<'_>, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Labels => {
+                for (number, name) in listing.label_names().into_iter().enumerate() {
+                    out.text(if number == 0 { "" } else { " " }).integer(number).text("=").quoted(name);
+                }
+                return out.end_line();
+            }
+            Self::Variables => {
+                let plain = |name: &str| name.replace(|letter: char| letter.is_whitespace() || ",;()\"".contains(letter), "_");
+                let names: Vec<_> = listing.variables.iter().map(|variable| plain(&variable.name)).collect();
+                return out.text("(").text(names.join(",")).text(")").end_line();
+            }
+            Self::StateRewards(reward) | Self::TransitionRewards(reward) => {
+                let kind = if matches!(self, Self::StateRewards(_)) { "State" } else { "Transition" };
+                out.text("# Reward structure ").quoted(&reward.name).text(format!("\n# {kind} rewards\n"));
+            }
+            Self::Transitions => {}
+        }
+        let lines = listing.total(Loops::OnDeadlocks, &|row| self.lines(row))?;
+        out.integer(listing.states).text(" ").integer(lines).end_line()
+    }
+
+    fn write_row(&self, listing: &Listing<'_>, row: &Row<'_>, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Labels if listing.labels_of(row).next().is_none() => Ok(()),
+            Self::Labels => {
+                out.integer(row.state).text(":");
+                listing.labels_of(row).fold(out, |out, label| out.text(" ").integer(label)).end_line()
+            }
+            Self::Variables => {
+                out.integer(row.state);
+                for (place, (variable, &value)) in listing.variables.iter().zip(row.values).enumerate() {
+                    out.text(if place == 0 { ":(" } else { "," });
+                    match variable.kind {
+                        Type::Bool => out.text(if value == 0.0 { "false" } else { "true" }),
+                        Type::Int => out.integer(value as i64),
+                        Type::Real => out.real(value),
+                    };
+                }
+                out.text(")").end_line()
+            }
+            _ if self.lines(row) == 0 => Ok(()),
+            Self::StateRewards(reward) => out.integer(row.state).text(" ").real(row.value(reward.state)).end_line(),
+            Self::TransitionRewards(reward) => {
+                let mean = row.per_firing(reward);
+                row.transitions.iter().try_for_each(|item| out.triple(row.state, item.from, mean))
+            }
+            Self::Transitions => row.transitions.iter().try_for_each(|item| out.triple(row.state, item.from, item.rate)),
+        }
+    }
+}
