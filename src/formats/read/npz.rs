@@ -113,7 +113,7 @@ fn data(chain: &Chain, archive: &mut Archive) -> Result<(Vec<u64>, Array)> {
 fn compressed(chain: &mut Chain, archive: &mut Archive, by_column: bool) -> Result<()> {
     let (offsets, indices) = (archive.array(chain, "indptr")?, archive.array(chain, "indices")?);
     let (shape, data) = data(chain, archive)?;
-    let (height, width) = if let [_, height @ 1.., width @ 1..] = shape[..] { (height, width) } else { (1, 1) };
+    let (height, width) = if let [_, height @ (1..), width @ (1..)] = shape[..] { (height, width) } else { (1, 1) };
     offsets.check_length(chain.states / height + 1)?;
     data.check_length(indices.length.saturating_mul(height).saturating_mul(width))?;
     let (mut offsets, mut indices, mut values, mut last) = (offsets.values(), indices.values(), data.values(), 0);
