@@ -7,7 +7,7 @@ mod output;
 
 pub use budget::{Budget, Reclaim, Reservation, show_bytes};
 pub use observer::{Observer, Progress};
-pub use output::write_whole;
+pub use output::{Draft, write_whole};
 
 use crate::error::{AtPath, Error, Result};
 use rayon::ThreadPool;

@@ -2,41 +2,97 @@
 
 use crate::error::{AtPath, Result};
 use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use tempfile::TempPath;
 
 /// Lets `fill` write a new file, which then replaces whatever is at `path` in one step.
-/// A failure or a crash before that leaves `path` as it was. A pipe or device is written in place.
 pub fn write_whole(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let existing = std::fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-        return fill(&mut File::options().write(true).open(path).at(path)?);
-    }
-    // Through a symbolic link, replace the file and not the link.
-    let target = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path)).at(path)?;
-    let folder = target.parent().unwrap_or(&target);
-    let finish = |file: &mut File| {
-        if let Some(existing) = existing {
-            file.set_permissions(existing.permissions()).at(path)?;
-        }
-        fill(file)?;
-        file.sync_all().at(path)
-    };
+    let mut draft = Draft::create(path)?;
+    fill(draft.out.get_mut())?;
+    draft.commit()
+}
+
+/// A new file for `path`. A failure or a crash before `commit` leaves `path` as it was.
+/// A pipe or device is written in place.
+pub struct Draft {
+    out: BufWriter<File>,
+    path: PathBuf,
+    /// Through a symbolic link, the file is replaced and not the link.
+    target: PathBuf,
+    place: Place,
+}
+
+enum Place {
+    InPlace,
+    Nameless,
+    Named(TempPath),
+}
+
+fn temporary_names() -> tempfile::Builder<'static, 'static> {
     let mut names = tempfile::Builder::new();
     names.prefix(".ctmc-").permissions(Permissions::from_mode(0o666));
-    let named = match nameless::create(folder) {
-        Some(mut file) => {
-            finish(&mut file)?;
-            names.make_in(folder, |name| nameless::link(&file, name)).at(path)?.into_temp_path()
+    names
+}
+
+fn folder_of(target: &Path) -> &Path {
+    target.parent().unwrap_or(target)
+}
+
+impl Draft {
+    pub fn create(path: &Path) -> Result<Self> {
+        let existing = std::fs::metadata(path).ok();
+        let target = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path)).at(path)?;
+        let (file, place) = if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            (File::options().write(true).open(path).at(path)?, Place::InPlace)
+        } else if let Some(file) = nameless::create(folder_of(&target)) {
+            (file, Place::Nameless)
+        } else {
+            let named = temporary_names().tempfile_in(folder_of(&target));
+            let (file, name) = named.map_err(|error| error.kind().into()).at(path)?.into_parts();
+            (file, Place::Named(name))
+        };
+        if let Some(existing) = existing.filter(std::fs::Metadata::is_file) {
+            file.set_permissions(existing.permissions()).at(path)?;
         }
-        None => {
-            let mut file = names.tempfile_in(folder).map_err(|error| error.kind().into()).at(path)?;
-            finish(file.as_file_mut())?;
-            file.into_temp_path()
-        }
-    };
-    named.persist(&target).map_err(|failure| failure.error).at(path)?;
-    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
+        Ok(Self { out: BufWriter::with_capacity(1 << 16, file), path: path.to_owned(), target, place })
+    }
+
+    /// Puts all that was written on the disk, not yet under its name.
+    pub fn sync(&mut self) -> Result<()> {
+        self.out.flush().at(&self.path)?;
+        if matches!(self.place, Place::InPlace) { Ok(()) } else { self.out.get_ref().sync_all().at(&self.path) }
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        self.sync()?;
+        let (path, folder) = (&self.path, folder_of(&self.target));
+        let link = |name: &Path| nameless::link(self.out.get_ref(), name);
+        let named = match self.place {
+            Place::InPlace => return Ok(()),
+            Place::Nameless => temporary_names().make_in(folder, link).at(path)?.into_temp_path(),
+            Place::Named(name) => name,
+        };
+        named.persist(&self.target).map_err(|failure| failure.error).at(path)?;
+        File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+impl Seek for Draft {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.out.seek(position)
+    }
 }
 
 /// A file with no name until it is complete leaves nothing behind, even after SIGKILL.

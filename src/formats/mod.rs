@@ -1,14 +1,13 @@
 //! Matrix files in and out.
 
 mod cell;
-mod draft;
 mod npy;
 mod options;
 mod read;
 mod write;
 
+pub use crate::context::Draft;
 pub use cell::spreadsheet_text;
-pub use draft::Draft;
 pub use npy::write_npy_header;
 pub use options::{ImportOptions, InitialChoice, StateValues};
 pub use read::{Importer, read};

@@ -40,7 +40,9 @@ impl Sorter {
     pub fn push(&mut self, from: u64, to: u64, rate: f64) -> Result<()> {
         if from.max(to) >= self.states || !(0.0..=LARGEST_RATE).contains(&rate) {
             let states = self.states;
-            return Err(Error::Input(format!("a chain of {states} states has no transition {from} → {to} at rate {rate}")));
+            return Err(Error::Input(format!(
+                "a chain of {states} states has no transition {from} → {to} at rate {rate}"
+            )));
         }
         if rate == 0.0 { Ok(()) } else { self.transitions.push(Entry { from, to, rate }) }
     }

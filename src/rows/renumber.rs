@@ -112,7 +112,8 @@ impl Sample {
 
     fn of_graph(graph: &Graph, old_of_new: &[u32], new_of_old: &[u32]) -> Self {
         let states = old_of_new.len();
-        let sampled = (0..states).step_by(Self::stride(states)).flat_map(|first| first..states.min(first + SAMPLE_STATES));
+        let sampled =
+            (0..states).step_by(Self::stride(states)).flat_map(|first| first..states.min(first + SAMPLE_STATES));
         let pairs = sampled.flat_map(|new| {
             let targets = &graph.targets[graph.row(old_of_new[new])];
             targets.iter().map(move |&old| (new as u64, new_of_old[old as usize].into()))
@@ -152,7 +153,8 @@ impl Graph {
         transitions.for_each(|entry| {
             // Rates that were rounded differently, as products or as text, are still one event's.
             let (rate, next) = ((entry.rate as f32).to_bits(), known.len() as u8);
-            let class = if next < u8::MAX { *known.entry(rate).or_insert(next) } else { *known.get(&rate).unwrap_or(&next) };
+            let class =
+                if next < u8::MAX { *known.entry(rate).or_insert(next) } else { *known.get(&rate).unwrap_or(&next) };
             let place = &mut starts[entry.from as usize + 1];
             (targets[*place], classes[*place]) = (entry.to as u32, class);
             *place += 1;

@@ -107,7 +107,8 @@ fn deal(context: &Context, whole: Bucket, limit: u64, prepare: Prepare<'_>) -> R
     let _held = context.memory.reserve(count * buffers, PURPOSE)?;
 
     let mut chunks: Vec<Chunk> = whole.parts.into_iter().flat_map(Spool::into_chunks).collect();
-    let mut shares: Vec<_> = (1..=workers as usize).rev().map(|left| chunks.split_off(chunks.len() - chunks.len() / left)).collect();
+    let mut shares: Vec<_> =
+        (1..=workers as usize).rev().map(|left| chunks.split_off(chunks.len() - chunks.len() / left)).collect();
     shares.reverse();
     let shares = Mutex::new(shares.into_iter().enumerate());
     let dealt: Vec<OnceLock<Vec<Spool>>> = (0..workers).map(|_| OnceLock::new()).collect();

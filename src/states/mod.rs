@@ -13,7 +13,7 @@ pub use ranking::Ranking;
 pub use spill::{HeldBlob, Spill, reserve_spare};
 pub use table::{Block, Coding, Naming, Table};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use serde::{Deserialize, Serialize};
 
 /// The fields of every state, by index in the store's order.

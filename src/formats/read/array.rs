@@ -113,7 +113,11 @@ impl Array {
     }
 
     pub fn check_length(&self, count: u64) -> Result<()> {
-        if self.length == count { Ok(()) } else { Err(self.fault(format!("it has {} values where {count} are needed", self.length))) }
+        if self.length == count {
+            Ok(())
+        } else {
+            Err(self.fault(format!("it has {} values where {count} are needed", self.length)))
+        }
     }
 
     pub fn blob(&self) -> &Blob {

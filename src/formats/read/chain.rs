@@ -15,7 +15,10 @@ pub enum Names {
     Nothing,
     /// The states' numbers also serve as labels.
     Numbers,
-    Text { names: Vec<Box<str>>, _held: Reservation },
+    Text {
+        names: Vec<Box<str>>,
+        _held: Reservation,
+    },
 }
 
 pub struct Chain {
@@ -174,7 +177,11 @@ impl Promise {
 
     pub fn check_not_passed(self, source: &str, found: u64) -> Result<()> {
         let Self { count, what, line } = self;
-        if found <= count { Ok(()) } else { Err(fault(source, line, format!("the header promises {count} {what}, but more follow"))) }
+        if found <= count {
+            Ok(())
+        } else {
+            Err(fault(source, line, format!("the header promises {count} {what}, but more follow")))
+        }
     }
 
     pub fn check_kept(self, text: &Text<'_>, found: u64) -> Result<()> {

@@ -186,7 +186,9 @@ fn weigh_by_rates(chain: &mut Chain, text: &Text<'_>, field: usize, mut both: Sp
                 _ => {
                     let (from, to) = (chain.show_state(state), chain.show_state(pair[0].from / 2));
                     let (rewards, rates) = (rewards.len(), rates.len());
-                    return Err(text.fault(format!("{rewards} rewards from {from} to {to} do not match {rates} transitions")));
+                    return Err(
+                        text.fault(format!("{rewards} rewards from {from} to {to} do not match {rates} transitions"))
+                    );
                 }
             };
         }

@@ -124,7 +124,8 @@ impl Roster {
         self.bytes += name.len() as u64 + 80;
         self.held.resize(self.bytes, "holding the states' names (numbers would need none)")?;
         let Self { names, places, .. } = self;
-        places.insert_unique(FxBuildHasher.hash_one(name), names.len(), |&place| FxBuildHasher.hash_one(&*names[place]));
+        places
+            .insert_unique(FxBuildHasher.hash_one(name), names.len(), |&place| FxBuildHasher.hash_one(&*names[place]));
         names.push(name.into());
         Ok(names.len() as u64 - 1)
     }
@@ -139,7 +140,9 @@ impl Roster {
             order.sort_unstable_by_key(|&place| numbers[place]);
             if let Some(pair) = order.windows(2).find(|pair| numbers[pair[0]] == numbers[pair[1]]) {
                 let [a, b] = [0, 1].map(|side| &self.names[pair[side]]);
-                return Err(chain.fault(format!("it is ambiguous whether `{a}` and `{b}` are one state; write them alike")));
+                return Err(
+                    chain.fault(format!("it is ambiguous whether `{a}` and `{b}` are one state; write them alike"))
+                );
             }
             if sort {
                 let mut new_of_old = vec![0; order.len()];
@@ -158,7 +161,11 @@ impl Roster {
 
 fn name_in<'a>(record: &Record<'a>, column: usize) -> Result<&'a str> {
     let name = plain_text(record.line.text(record.cell(column))?.trim());
-    if name.is_empty() { Err(record.line.fault(format!("column {} lacks a state's name", column + 1))) } else { Ok(name) }
+    if name.is_empty() {
+        Err(record.line.fault(format!("column {} lacks a state's name", column + 1)))
+    } else {
+        Ok(name)
+    }
 }
 
 fn read_named_edges(chain: &mut Chain, mut records: Records<'_>, edges: Edges) -> Result<()> {
@@ -204,7 +211,9 @@ fn read_square(
             continue;
         }
         let row = match row_names.map(|column| name_in(&record, column)).transpose()? {
-            Some(name) => roster.find(name).ok_or_else(|| record.line.fault(format!("no column is headed \"{name}\"")))?,
+            Some(name) => {
+                roster.find(name).ok_or_else(|| record.line.fault(format!("no column is headed \"{name}\"")))?
+            }
             None if count < states => count as u64,
             None => return Err(record.line.fault(format!("a square table of {states} columns has no more rows"))),
         };
@@ -214,7 +223,8 @@ fn read_square(
         count += 1;
         for (column, cell) in record.filled().filter(|&(column, cell)| Some(column) != row_names && !is_void(cell)) {
             let outside = |_| record.line.fault(format!("{} lies outside the table's {states} columns", excerpt(cell)));
-            let (to, value) = (columns.binary_search(&column).map_err(outside)?, record.number(cell, &mut batch.decimals)?);
+            let (to, value) =
+                (columns.binary_search(&column).map_err(outside)?, record.number(cell, &mut batch.decimals)?);
             batch.push(&record.line, row, to as u64, value)?;
         }
         chain.absorb(&mut batch)?;

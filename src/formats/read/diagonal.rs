@@ -42,7 +42,10 @@ fn is_transposed([rows, columns]: &[Fit; 2]) -> bool {
 fn as_generator(chain: &mut Chain) -> Result<()> {
     let fits = measure(chain, &|others, diagonal| {
         let mismatch = if others == -diagonal { 0.0 } else { (others + diagonal).abs() / others.max(diagonal.abs()) };
-        (mismatch, mismatch <= SLIGHT || (mismatch <= COARSE && (others + diagonal).abs() <= 2.01 * last_place(diagonal)))
+        (
+            mismatch,
+            mismatch <= SLIGHT || (mismatch <= COARSE && (others + diagonal).abs() <= 2.01 * last_place(diagonal)),
+        )
     })?;
     let transposed = is_transposed(&fits);
     if !transposed && fits[0].misfits > 0 {
@@ -87,7 +90,9 @@ fn refuse(chain: &Chain, fits: &[Fit; 2]) -> Result<()> {
 
 fn as_rates(chain: &mut Chain) -> Result<()> {
     let (mut total, mut has_loops) = (0.0, false);
-    chain.transitions.for_each(|entry| (total, has_loops) = (total + entry.rate, has_loops || entry.from == entry.to))?;
+    chain
+        .transitions
+        .for_each(|entry| (total, has_loops) = (total + entry.rate, has_loops || entry.from == entry.to))?;
     if (total / chain.states as f64 - 1.0).abs() > COARSE {
         return Ok(());
     }
@@ -106,7 +111,9 @@ fn as_rates(chain: &mut Chain) -> Result<()> {
             true
         })?;
     } else {
-        chain.notice("read as rates from row to column; the columns sum to one, so if they hold probabilities, transpose it");
+        chain.notice(
+            "read as rates from row to column; the columns sum to one, so if they hold probabilities, transpose it",
+        );
     }
     Ok(())
 }

@@ -76,8 +76,11 @@ struct Current<'a> {
 
 impl Current<'_> {
     fn close(self, batch: &mut Batch) -> Result<()> {
-        if let Some(stated) = self.stated_exit.filter(|stated| (stated - self.exit).abs() > EXIT_TOLERANCE * self.exit) {
-            return Err(self.line.fault(format!("the exit rate is {stated}, but the state's rates sum to {}", self.exit)));
+        if let Some(stated) = self.stated_exit.filter(|stated| (stated - self.exit).abs() > EXIT_TOLERANCE * self.exit)
+        {
+            return Err(self
+                .line
+                .fault(format!("the exit rate is {stated}, but the state's rates sum to {}", self.exit)));
         }
         batch.cells[self.firing_cells..].iter_mut().for_each(|(_, _, reward)| *reward *= self.exit);
         Ok(())
@@ -135,7 +138,8 @@ impl Header {
             return Ok(());
         }
         let mut values = line.until(b']')?.parts().filter(|value| !value.rest.is_empty());
-        let mismatch = || line.fault(format!("expected one reward for each of the {} reward models", self.rewards.len()));
+        let mismatch =
+            || line.fault(format!("expected one reward for each of the {} reward models", self.rewards.len()));
         for fields in &self.rewards {
             let value = self.value(&mut values.next().ok_or_else(mismatch)?, batch)?;
             batch.cells.push((fields[kind], state, value));
@@ -149,6 +153,9 @@ impl Header {
             return line.real(&mut batch.decimals);
         }
         let before = *line;
-        self.placeholders.get(line.word()).copied().ok_or_else(|| before.expected("a placeholder that the header defines"))
+        self.placeholders
+            .get(line.word())
+            .copied()
+            .ok_or_else(|| before.expected("a placeholder that the header defines"))
     }
 }

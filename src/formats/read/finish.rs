@@ -114,7 +114,8 @@ impl Columns {
                 Role::Label if name == "init" || (name == "deadlock" && !keeps_deadlock) => continue,
                 Role::Label => labels.push(Label { name, holds: value }),
                 Role::Variable => {
-                    let range = if field.kind == Type::Bool { (0, 1) } else { (low.floor() as i64, high.ceil() as i64) };
+                    let range =
+                        if field.kind == Type::Bool { (0, 1) } else { (low.floor() as i64, high.ceil() as i64) };
                     variables.push(Variable { name, kind: field.kind, range, module: None });
                 }
                 Role::StateReward | Role::TransitionReward => {

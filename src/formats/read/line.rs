@@ -10,7 +10,11 @@ pub fn fault(source: &str, line: u64, cause: impl Display) -> Error {
 /// The start of some bytes, fit for a message.
 pub fn excerpt(bytes: &[u8]) -> String {
     let text: String = String::from_utf8_lossy(&bytes[..bytes.len().min(60)]).replace(char::is_control, " ");
-    if bytes.is_empty() { "nothing".into() } else { format!("`{}{}`", text.trim(), if bytes.len() > 60 { "…" } else { "" }) }
+    if bytes.is_empty() {
+        "nothing".into()
+    } else {
+        format!("`{}{}`", text.trim(), if bytes.len() > 60 { "…" } else { "" })
+    }
 }
 
 #[inline(always)]
@@ -90,7 +94,8 @@ impl<'a> Line<'a> {
     pub fn word(&mut self) -> &'a [u8] {
         self.peek();
         let word;
-        (word, self.rest) = self.rest.split_at(self.rest.iter().position(|&byte| is_gap(byte)).unwrap_or(self.rest.len()));
+        (word, self.rest) =
+            self.rest.split_at(self.rest.iter().position(|&byte| is_gap(byte)).unwrap_or(self.rest.len()));
         word
     }
 
@@ -108,7 +113,8 @@ impl<'a> Line<'a> {
     }
 
     pub fn text(&self, bytes: &'a [u8]) -> Result<&'a str> {
-        str::from_utf8(bytes).map_err(|_| self.fault(format!("{} is not UTF-8; save the file as UTF-8", excerpt(bytes))))
+        str::from_utf8(bytes)
+            .map_err(|_| self.fault(format!("{} is not UTF-8; save the file as UTF-8", excerpt(bytes))))
     }
 
     /// A word, or anything in double quotes.
@@ -145,7 +151,11 @@ impl<'a> Line<'a> {
     #[inline(always)]
     pub fn state(&mut self, first: u64, count: u64) -> Result<u64> {
         let number = self.integer("a state's number")?;
-        if number >= first && number - first < count { Ok(number - first) } else { Err(self.no_state(number, first, count)) }
+        if number >= first && number - first < count {
+            Ok(number - first)
+        } else {
+            Err(self.no_state(number, first, count))
+        }
     }
 
     #[cold]

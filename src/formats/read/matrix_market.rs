@@ -64,7 +64,9 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     chain.states = states;
     for (number, line) in initial {
         let state = number.checked_sub(1).filter(|&state| state < states);
-        chain.fields.label("init", state.ok_or_else(|| fault(&text.source, line, format!("there is no state {number}")))?)?;
+        chain
+            .fields
+            .label("init", state.ok_or_else(|| fault(&text.source, line, format!("there is no state {number}")))?)?;
     }
     if banner.array {
         read_array(&mut chain, &mut text, banner, rows)?;

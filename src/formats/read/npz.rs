@@ -52,7 +52,8 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     if !archive.has("format") {
         let first = archive.zip.file_names().next().and_then(|name| Some(name.ok()?.strip_suffix(".npy")?.to_owned()));
         let only = first.filter(|_| archive.zip.len() == 1);
-        let only = only.ok_or_else(|| chain.fault("it holds neither one array nor what scipy.sparse.save_npz writes"))?;
+        let only =
+            only.ok_or_else(|| chain.fault("it holds neither one array nor what scipy.sparse.save_npz writes"))?;
         let (header, array) = archive.member(&chain, &only)?;
         dense(&mut chain, &header, &array)?;
         return Ok(chain);
@@ -107,7 +108,11 @@ fn dense(chain: &mut Chain, header: &Header, array: &Array) -> Result<()> {
 /// SciPy's own arrays are all stored row by row.
 fn data(chain: &Chain, archive: &mut Archive) -> Result<(Vec<u64>, Array)> {
     let (header, data) = archive.member(chain, "data")?;
-    if header.by_column { Err(data.fault("it is in Fortran order; convert the matrix with tocsr()")) } else { Ok((header.shape, data)) }
+    if header.by_column {
+        Err(data.fault("it is in Fortran order; convert the matrix with tocsr()"))
+    } else {
+        Ok((header.shape, data))
+    }
 }
 
 fn compressed(chain: &mut Chain, archive: &mut Archive, by_column: bool) -> Result<()> {

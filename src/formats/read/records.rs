@@ -40,7 +40,11 @@ impl Read for Bounded<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let length = self.text.read(out)?;
         self.taken += length;
-        if self.taken > LONGEST_LINE { Err(io::Error::other("this row never ends; is a quote missing?")) } else { Ok(length) }
+        if self.taken > LONGEST_LINE {
+            Err(io::Error::other("this row never ends; is a quote missing?"))
+        } else {
+            Ok(length)
+        }
     }
 }
 
@@ -65,7 +69,8 @@ impl<'a> Records<'a> {
             ErrorKind::Io(error) => error.downcast::<Error>().unwrap_or_else(|error| fault(&self.source, start, error)),
             _ => fault(&self.source, start, "this is not CSV"),
         })?;
-        let line = Line { rest: b"", number: self.lines_before + self.reader.position().line() - 1, source: &self.source };
+        let line =
+            Line { rest: b"", number: self.lines_before + self.reader.position().line() - 1, source: &self.source };
         Ok(found.then_some(Record { cells: &self.cells, line }))
     }
 }
@@ -85,6 +90,8 @@ impl<'a> Record<'a> {
     }
 
     pub fn number(&self, cell: &[u8], decimals: &mut Decimals) -> Result<f64> {
-        decimals.parse(cell, self.line.number).ok_or_else(|| Line { rest: cell, ..self.line }.expected("a finite number"))
+        decimals
+            .parse(cell, self.line.number)
+            .ok_or_else(|| Line { rest: cell, ..self.line }.expected("a finite number"))
     }
 }

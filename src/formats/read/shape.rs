@@ -31,7 +31,11 @@ pub struct Edges {
 pub enum Shape {
     Edges(Edges),
     /// The column of each state, and of the rows' names if they have any.
-    Square { columns: Vec<usize>, names: Option<Vec<Vec<u8>>>, row_names: Option<usize> },
+    Square {
+        columns: Vec<usize>,
+        names: Option<Vec<Vec<u8>>>,
+        row_names: Option<usize>,
+    },
 }
 
 pub struct Layout {
@@ -94,7 +98,8 @@ pub fn find(text: &mut Text<'_>) -> Result<Layout> {
         None => without_known_header(text, &rows, is_whole)?,
     };
     let is_plain = |row: &ByteRecord, columns: &[usize]| columns.iter().all(|&column| is_number(cell(row, column)));
-    let is_numeric = matches!(&shape, Shape::Edges(edges) if rows[data..].iter().all(|row| is_plain(row, &edges.columns)));
+    let is_numeric =
+        matches!(&shape, Shape::Edges(edges) if rows[data..].iter().all(|row| is_plain(row, &edges.columns)));
     Ok(Layout { delimiter, start: rows[data].position().map_or(0, csv::Position::byte), shape, is_numeric })
 }
 
@@ -113,7 +118,8 @@ fn named_square(header: &ByteRecord, first: &ByteRecord) -> Option<Shape> {
 /// `Old rate`.
 fn role(heading: &[u8]) -> Option<(usize, usize)> {
     let heading = String::from_utf8_lossy(heading).to_lowercase().replace("state", " ");
-    let words: Vec<_> = heading.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> =
+        heading.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     words.iter().enumerate().find_map(|(place, word)| {
         let role = ROLES.iter().position(|names| names.contains(word) && (word.len() > 1 || words.len() == 1))?;
         let rank = ROLES[role].iter().position(|name| name == word)?;
@@ -137,7 +143,8 @@ fn named_edges(header: &ByteRecord) -> Option<Shape> {
 fn without_known_header(text: &Text<'_>, rows: &[ByteRecord], is_whole: bool) -> Result<(usize, Shape)> {
     let numbers = |row: &ByteRecord| filled(row).filter(|(_, cell)| is_number(cell) || is_void(cell)).count();
     let is_numeric = |row: &ByteRecord| numbers(row) == filled(row).count();
-    let is_data = |row: &ByteRecord| (row.len() > 1 && is_numeric(row)) || (numbers(row) > 0 && filled(row).count() >= 3);
+    let is_data =
+        |row: &ByteRecord| (row.len() > 1 && is_numeric(row)) || (numbers(row) > 0 && filled(row).count() >= 3);
     let unknown = || text.fault("expected columns headed from, to and rate, or a square table of rates");
     let data = rows.iter().position(is_data).ok_or_else(unknown)?;
     let body = &rows[data..];

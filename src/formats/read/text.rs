@@ -57,9 +57,21 @@ impl<'a> Text<'a> {
     pub fn open(context: &'a Context, path: &Path) -> Result<Self> {
         let input = Unpacked::open(context, path, false)?;
         let gauge = input.gauge.clone();
-        let input = Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));
+        let input =
+            Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));
         let source = path.display().to_string();
-        Ok(Self { context, source, input, gauge, buffer: Vec::new(), start: 0, line: 1, previous: 0, ended: false, lacks_line_feeds: None })
+        Ok(Self {
+            context,
+            source,
+            input,
+            gauge,
+            buffer: Vec::new(),
+            start: 0,
+            line: 1,
+            previous: 0,
+            ended: false,
+            lacks_line_feeds: None,
+        })
     }
 
     /// A fault of the file as a whole.
@@ -93,7 +105,9 @@ impl<'a> Text<'a> {
         self.ended = found < wanted;
         let fresh = self.buffer.len() - found;
         // Some spreadsheets on a Mac still end lines with a carriage return alone.
-        if *self.lacks_line_feeds.get_or_insert_with(|| !self.buffer.contains(&b'\n') && self.buffer[..found.saturating_sub(1)].contains(&b'\r')) {
+        if *self.lacks_line_feeds.get_or_insert_with(|| {
+            !self.buffer.contains(&b'\n') && self.buffer[..found.saturating_sub(1)].contains(&b'\r')
+        }) {
             self.buffer[fresh..].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
         }
         if self.ended && self.buffer.last().is_some_and(|&last| last != b'\n') {
@@ -133,7 +147,11 @@ impl<'a> Text<'a> {
     }
 
     fn current(&self) -> Line<'_> {
-        Line { rest: self.buffer[self.previous..self.start].trim_ascii_end(), number: self.line - 1, source: &self.source }
+        Line {
+            rest: self.buffer[self.previous..self.start].trim_ascii_end(),
+            number: self.line - 1,
+            source: &self.source,
+        }
     }
 
     /// The next line that is neither blank nor a comment.
@@ -148,7 +166,11 @@ impl<'a> Text<'a> {
 
     /// That line, where the file may not end before `what`.
     pub fn expect_line(&mut self, what: &str) -> Result<Line<'_>> {
-        if self.line()?.is_some() { Ok(self.current()) } else { Err(self.fault(format!("the file ends before {what}"))) }
+        if self.line()?.is_some() {
+            Ok(self.current())
+        } else {
+            Err(self.fault(format!("the file ends before {what}")))
+        }
     }
 
     /// Puts back the line that was just given.

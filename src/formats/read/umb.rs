@@ -77,7 +77,8 @@ impl Archive {
                 let mut text = String::new();
                 entry.take(1 << 16).read_to_string(&mut text).map_err(no_archive)?;
                 let pax_path = text.lines().find_map(|line| Some(line.split_once(" path=")?.1));
-                long_name = if kind.is_gnu_longname() { Some(text.trim_end_matches('\0')) } else { pax_path }.map(String::from);
+                long_name =
+                    if kind.is_gnu_longname() { Some(text.trim_end_matches('\0')) } else { pax_path }.map(String::from);
                 continue;
             }
             let name = long_name.take().unwrap_or_else(|| String::from_utf8_lossy(&entry.path_bytes()).into_owned());
@@ -106,7 +107,9 @@ impl Archive {
     /// The identifier, name and type of each annotation in a group.
     fn annotations(&self, group: &str) -> Vec<(String, String, Value)> {
         let listed = self.index["annotations"][group].as_object().into_iter().flatten();
-        listed.map(|(id, about)| (id.clone(), about["alias"].as_str().unwrap_or(id).into(), about["type"].clone())).collect()
+        listed
+            .map(|(id, about)| (id.clone(), about["alias"].as_str().unwrap_or(id).into(), about["type"].clone()))
+            .collect()
     }
 
     fn take_rewards(&mut self, chain: &mut Chain) -> Result<Rewards> {
@@ -115,7 +118,9 @@ impl Archive {
             chain.fields.declare(Role::StateReward, &name)?;
             let roles = [Role::StateReward, Role::TransitionReward, Role::TransitionReward];
             for ((kind, role), list) in ["states", "choices", "branches"].into_iter().zip(roles).zip(&mut rewards) {
-                if let Some(array) = self.take(&format!("annotations/rewards/{id}/{kind}/values.bin"), element(chain, &declared)?) {
+                if let Some(array) =
+                    self.take(&format!("annotations/rewards/{id}/{kind}/values.bin"), element(chain, &declared)?)
+                {
                     list.push((chain.fields.declare(role, &name)?, array));
                 }
             }
@@ -227,8 +232,8 @@ impl<'a> Counts<'a> {
 }
 
 fn read_transitions(chain: &mut Chain, archive: &mut Archive, system: &Value, rewards: &Rewards) -> Result<()> {
-    let [choices, branches, targets] =
-        ["state-to-choices.bin", "choice-to-branches.bin", "branch-to-target.bin"].map(|name| archive.take(name, Element::INDEX));
+    let [choices, branches, targets] = ["state-to-choices.bin", "choice-to-branches.bin", "branch-to-target.bin"]
+        .map(|name| archive.take(name, Element::INDEX));
     let chances = archive.take("branch-to-probability.bin", element(chain, &system["branch-probability-type"])?);
     let exits = archive.take("state-to-exit-rate.bin", element(chain, &system["exit-rate-type"])?);
     let (Some(targets), Some(chances)) = (targets, chances) else {
@@ -261,7 +266,11 @@ fn read_transitions(chain: &mut Chain, archive: &mut Archive, system: &Value, re
             found += 1;
         }
     }
-    if found == promised { Ok(()) } else { Err(chain.fault(format!("the states have {found} of the {promised} branches"))) }
+    if found == promised {
+        Ok(())
+    } else {
+        Err(chain.fault(format!("the states have {found} of the {promised} branches")))
+    }
 }
 
 #[inline]
@@ -269,7 +278,9 @@ fn earn(chain: &mut Chain, rewards: &mut [(usize, Values<'_>)], state: u64, rate
     for (field, values) in rewards {
         let reward = values.next()?;
         if !reward.is_finite() {
-            return Err(chain.fault(format!("the reward \"{}\" is {reward} in state {state}", chain.fields.list[*field].name)));
+            return Err(
+                chain.fault(format!("the reward \"{}\" is {reward} in state {state}", chain.fields.list[*field].name))
+            );
         }
         chain.fields.set(*field, state, rate * reward)?;
     }

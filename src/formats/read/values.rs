@@ -24,7 +24,8 @@ pub fn add_fields(chain: &mut Chain, options: &ImportOptions) -> Result<()> {
     for (role, list) in [(Role::StateReward, &options.rewards), (Role::Label, &options.labels)] {
         for (name, values) in list {
             let what = format!("the {} \"{name}\"", if role == Role::Label { "label" } else { "reward" });
-            let built_in = role == Role::Label && (name == "init" || name == "deadlock" || position(chain, name).is_some());
+            let built_in =
+                role == Role::Label && (name == "init" || name == "deadlock" || position(chain, name).is_some());
             if built_in || chain.fields.find(role, name).is_some() {
                 return Err(Error::Usage(format!("{what} exists already; choose another name")));
             }
@@ -76,7 +77,8 @@ fn position(chain: &Chain, name: &str) -> Option<u64> {
 
 /// Where the names are themselves numbers, a number means nothing else.
 fn numbered(chain: &Chain, name: &str) -> Option<u64> {
-    let named_by_numbers = matches!(chain.names, Names::Text { .. }) && chain.fields.find(Role::Variable, NUMBER).is_some();
+    let named_by_numbers =
+        matches!(chain.names, Names::Text { .. }) && chain.fields.find(Role::Variable, NUMBER).is_some();
     let state = name.trim().parse::<u64>().ok()?.checked_sub(chain.first_number)?;
     (state < chain.states && !named_by_numbers).then_some(state)
 }
@@ -143,7 +145,8 @@ fn read_text(chain: &Chain, path: &Path, take: Take<'_>) -> Result<Option<u64>> 
             return Err(record.line.fault("give either one number on every line, or a state and a number"));
         }
         let name = plain_text(record.line.text(first)?);
-        let state = if last.is_none() { Some(count) } else { positions.get(name).copied().or_else(|| numbered(chain, name)) };
+        let state =
+            if last.is_none() { Some(count) } else { positions.get(name).copied().or_else(|| numbered(chain, name)) };
         let state = state.ok_or_else(|| record.line.fault(no_state(chain, name)))?;
         take(state, record.number(last.unwrap_or(first), &mut decimals)?).map_err(|error| match error {
             Error::Input(cause) => record.line.fault(cause),

@@ -126,7 +126,10 @@ fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: 
             Type::Int => "uint",
             Type::Real => "double",
         };
-        let mut item = Map::from_iter([("name".into(), json!(variable.name)), ("type".into(), json!({"type": kind, "size": bits}))]);
+        let mut item = Map::from_iter([
+            ("name".into(), json!(variable.name)),
+            ("type".into(), json!({"type": kind, "size": bits})),
+        ]);
         item.extend((low != 0).then(|| ("offset".into(), low.into())));
         variables.push(Value::from(item));
     }
@@ -168,7 +171,8 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
             }
         }
         for ((variable, &(low, bits)), &value) in listing.variables.iter().zip(&packing).zip(row.values) {
-            records.push(if variable.kind == Type::Real { value.to_bits() } else { (value as i64).abs_diff(low) }, bits)?;
+            records
+                .push(if variable.kind == Type::Real { value.to_bits() } else { (value as i64).abs_diff(low) }, bits)?;
         }
         records.push(0, padding)
     })?;

@@ -96,7 +96,8 @@ impl<'a> Listing<'a> {
     pub fn new(context: &'a Context, store: &'a Store, annotated: bool) -> Result<Self> {
         let vocabulary = &store.vocabulary;
         let variables = if annotated { &vocabulary.variables[..] } else { &[] };
-        let mut fields: Vec<_> = variables.iter().enumerate().map(|(field, it)| (&it.name, Expr::Field(field))).collect();
+        let mut fields: Vec<_> =
+            variables.iter().enumerate().map(|(field, it)| (&it.name, Expr::Field(field))).collect();
         let mut add = |name, value: &Expr| {
             fields.push((name, value.clone()));
             fields.len() - 1
@@ -113,7 +114,9 @@ impl<'a> Listing<'a> {
 
         let states = store.matrix.states();
         let mut positions = Spool::new(context);
-        for_each_position(store, &mut |position, index| positions.push(Entry { from: position, to: index, rate: 0.0 }))?;
+        for_each_position(store, &mut |position, index| {
+            positions.push(Entry { from: position, to: index, rate: 0.0 })
+        })?;
         let positions = Sorted::new(context, positions, states)?;
         let mut cursor = positions.cursor(context)?;
         let mut position_of = |index| match cursor.items(index)? {
@@ -122,16 +125,33 @@ impl<'a> Listing<'a> {
         };
         let (initial, held) = initial_positions(context, store, &mut position_of)?;
         let by_source = Sorted::new(context, with_targets_placed(context, store, &mut position_of)?, states)?;
-        let rows = Sorted::new(context, with_sources_placed(context, store, by_source, &fields, &mut position_of)?, states)?;
-        Ok(Self { context, store, states, variables, labels, rewards, initial, fields: fields.len(), rows, _held: held })
+        let rows =
+            Sorted::new(context, with_sources_placed(context, store, by_source, &fields, &mut position_of)?, states)?;
+        Ok(Self {
+            context,
+            store,
+            states,
+            variables,
+            labels,
+            rewards,
+            initial,
+            fields: fields.len(),
+            rows,
+            _held: held,
+        })
     }
 
     /// The labels of a row, as places in `label_names`.
     pub fn labels_of<'b>(&'b self, row: &'b Row<'_>) -> impl Iterator<Item = usize> + 'b {
-        let own = self.labels.iter().filter(|(name, _)| *name != "deadlock").map(|(_, field)| row.values[*field] != 0.0);
+        let own =
+            self.labels.iter().filter(|(name, _)| *name != "deadlock").map(|(_, field)| row.values[*field] != 0.0);
         let redefined = self.labels.iter().find(|(name, _)| *name == "deadlock");
         let is_deadlock = redefined.map_or(row.is_deadlock, |(_, field)| row.values[*field] != 0.0);
-        [row.is_initial, is_deadlock].into_iter().chain(own).zip(0..).filter_map(|(holds, place)| holds.then_some(place))
+        [row.is_initial, is_deadlock]
+            .into_iter()
+            .chain(own)
+            .zip(0..)
+            .filter_map(|(holds, place)| holds.then_some(place))
     }
 
     /// "init", "deadlock", and then the chain's own.
@@ -143,7 +163,8 @@ impl<'a> Listing<'a> {
     /// For formats that hold at most one initial state.
     pub fn notice_initial(&self, kept: u64) {
         if self.initial != [kept] {
-            self.context.notice(&format!("this format cannot say where the chain starts; readers will take state {kept}"));
+            self.context
+                .notice(&format!("this format cannot say where the chain starts; readers will take state {kept}"));
         }
     }
 
@@ -251,18 +272,24 @@ fn with_sources_placed(
     position_of: Placing<'_>,
 ) -> Result<Spool> {
     let (states, variables) = (&*store.states, &store.vocabulary.variables);
-    let functions: Vec<_> =
-        fields.iter().map(|(name, value)| Evaluated::new(value, states).described(format!("\"{name}\""), variables)).collect();
+    let functions: Vec<_> = fields
+        .iter()
+        .map(|(name, value)| Evaluated::new(value, states).described(format!("\"{name}\""), variables))
+        .collect();
     let (mut cursor, mut rows) = (by_source.cursor(context)?, Spool::new(context));
     for batch in batches(store.matrix.states()) {
         let positions = batch.clone().map(&mut *position_of).collect::<Result<Vec<_>>>()?;
         for (index, &to) in batch.clone().zip(&positions) {
-            cursor.items(index)?.iter().try_for_each(|item| rows.push(Entry { from: item.from, to, rate: item.rate }))?;
+            cursor
+                .items(index)?
+                .iter()
+                .try_for_each(|item| rows.push(Entry { from: item.from, to, rate: item.rate }))?;
         }
         let mut values = vec![0.0; positions.len()];
         for (field, function) in functions.iter().enumerate() {
             function.fill(batch.start, &mut values)?;
-            for ((index, &to), &value) in batch.clone().zip(&positions).zip(&values).filter(|(_, value)| **value != 0.0) {
+            for ((index, &to), &value) in batch.clone().zip(&positions).zip(&values).filter(|(_, value)| **value != 0.0)
+            {
                 if !value.is_finite() {
                     let state = show_state(states, variables, index)?;
                     return Err(Error::Input(format!("\"{}\" is {value} in state {state}", fields[field].0)));

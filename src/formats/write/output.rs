@@ -15,7 +15,11 @@ pub enum Sink {
 impl Sink {
     pub fn create(path: &Path, gzipped: bool) -> Result<Self> {
         let draft = Draft::create(path)?;
-        Ok(if gzipped { Self::Gzipped(Box::new(GzEncoder::new(draft, Compression::fast()))) } else { Self::Plain(draft) })
+        Ok(if gzipped {
+            Self::Gzipped(Box::new(GzEncoder::new(draft, Compression::fast())))
+        } else {
+            Self::Plain(draft)
+        })
     }
 
     fn writer(&mut self) -> &mut dyn Write {

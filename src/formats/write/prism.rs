@@ -47,11 +47,18 @@ fn in_the_way(other: &Path, path: &Path) -> Error {
 /// Refuses to leave a file that a reader would take for part of this chain.
 fn check_no_strays(path: &Path, parts: &[(Part<'_>, PathBuf)], rewards: usize) -> Result<()> {
     let is_ours = |found: &PathBuf| {
-        parts.iter().any(|(_, ours)| ours == found || crate::formats::without_gz(ours) == crate::formats::without_gz(found))
+        parts
+            .iter()
+            .any(|(_, ours)| ours == found || crate::formats::without_gz(ours) == crate::formats::without_gz(found))
     };
     let plain = [".sta", ".srew", ".trew"].map(|ending| companion(path, ending));
     let numbered = (1..=rewards + 1).filter(|_| rewards != 1).flat_map(|number| numbered_reward_files(path, number));
-    plain.into_iter().chain(numbered).flatten().find(|found| !is_ours(found)).map_or(Ok(()), |stray| Err(in_the_way(&stray, path)))
+    plain
+        .into_iter()
+        .chain(numbered)
+        .flatten()
+        .find(|found| !is_ours(found))
+        .map_or(Ok(()), |stray| Err(in_the_way(&stray, path)))
 }
 
 impl Part<'_> {
@@ -80,7 +87,8 @@ impl Part<'_> {
                 return out.end_line();
             }
             Self::Variables => {
-                let plain = |name: &str| name.replace(|letter: char| letter.is_whitespace() || ",;()\"".contains(letter), "_");
+                let plain =
+                    |name: &str| name.replace(|letter: char| letter.is_whitespace() || ",;()\"".contains(letter), "_");
                 let names: Vec<_> = listing.variables.iter().map(|variable| plain(&variable.name)).collect();
                 return out.text("(").text(names.join(",")).text(")").end_line();
             }
@@ -119,7 +127,9 @@ impl Part<'_> {
                 let mean = row.per_firing(reward);
                 row.transitions.iter().try_for_each(|item| out.triple(row.state, item.from, mean))
             }
-            Self::Transitions => row.transitions.iter().try_for_each(|item| out.triple(row.state, item.from, item.rate)),
+            Self::Transitions => {
+                row.transitions.iter().try_for_each(|item| out.triple(row.state, item.from, item.rate))
+            }
         }
     }
 }

@@ -9,7 +9,8 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut out = Output::create(path)?;
     out.text("@type: CTMC\n@value_type: double\n@parameters\n\n@reward_models\n");
     for reward in &listing.rewards {
-        out.text(reward.name.replace(|letter: char| letter.is_whitespace() || "\";#%@/".contains(letter), "_")).text(" ");
+        out.text(reward.name.replace(|letter: char| letter.is_whitespace() || "\";#%@/".contains(letter), "_"))
+            .text(" ");
     }
     out.text(format!("\n@nr_states\n{0}\n@nr_choices\n{0}\n@model", listing.states)).end_line()?;
     let rewards = |out: &mut Output, value: &dyn Fn(&Structure) -> f64| {
@@ -24,12 +25,18 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
         rewards(&mut out, &|reward| row.value(reward.state));
         for name in listing.labels_of(row).map(|label| labels[label]) {
             let is_plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            if is_plain { out.text(" ").text(name) } else { out.text(" ").quoted(name) };
+            if is_plain {
+                out.text(" ").text(name)
+            } else {
+                out.text(" ").quoted(name)
+            };
         }
         out.text("\n\taction 0");
         rewards(&mut out, &|reward| row.per_firing(reward));
         out.end_line()?;
-        row.transitions.iter().try_for_each(|item| out.text("\t\t").integer(item.from).text(" : ").real(item.rate).end_line())
+        row.transitions
+            .iter()
+            .try_for_each(|item| out.text("\t\t").integer(item.from).text(" : ").real(item.rate).end_line())
     })?;
     out.finish()?.commit()
 }
