@@ -64,6 +64,7 @@ fn term(expression: &Expr, field: &dyn Fn(usize) -> Term) -> Result<Term, Fault>
             }
             with(possible, term(last, field)?)
         }
+        Expr::Lookup(table, keys) => term(&table.as_cases(keys), field)?,
         Expr::Product(factors) => {
             let mut product = Ok((Bounds::exact(1.0), false));
             for factor in factors {

@@ -25,7 +25,7 @@ pub struct Draft {
 }
 
 enum Place {
-    InPlace,
+    Device,
     Nameless,
     Named(TempPath),
 }
@@ -45,7 +45,7 @@ impl Draft {
         let existing = std::fs::metadata(path).ok();
         let target = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path)).at(path)?;
         let (file, place) = if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            (File::options().write(true).open(path).at(path)?, Place::InPlace)
+            (File::options().write(true).open(path).at(path)?, Place::Device)
         } else if let Some(file) = nameless::create(folder_of(&target)) {
             (file, Place::Nameless)
         } else {
@@ -62,7 +62,7 @@ impl Draft {
     /// Puts all that was written on the disk, not yet under its name.
     pub fn sync(&mut self) -> Result<()> {
         self.out.flush().at(&self.path)?;
-        if matches!(self.place, Place::InPlace) { Ok(()) } else { self.out.get_ref().sync_all().at(&self.path) }
+        if matches!(self.place, Place::Device) { Ok(()) } else { self.out.get_ref().sync_all().at(&self.path) }
     }
 
     pub fn commit(mut self) -> Result<()> {
@@ -70,7 +70,7 @@ impl Draft {
         let (path, folder) = (&self.path, folder_of(&self.target));
         let link = |name: &Path| nameless::link(self.out.get_ref(), name);
         let named = match self.place {
-            Place::InPlace => return Ok(()),
+            Place::Device => return Ok(()),
             Place::Nameless => temporary_names().make_in(folder, link).at(path)?.into_temp_path(),
             Place::Named(name) => name,
         };

@@ -273,6 +273,7 @@ impl Terms {
                 let parts = each(parts);
                 self.any(parts)
             }
+            Expr::Lookup(table, keys) => self.compile(&table.as_cases(keys), domain),
             Expr::Product(factors) => each(factors).into_iter().reduce(|a, b| self.product(a, b)).unwrap_or(Term::TRUE),
             Expr::Cases(cases, otherwise) => {
                 let otherwise = self.compile(otherwise, domain);

@@ -136,6 +136,7 @@ impl Expr {
                 cases.iter().map(|(condition, value)| (copy(condition), copy(value))).collect(),
                 copy(otherwise),
             ),
+            Self::Lookup(table, keys) => Self::Lookup(table.clone(), keys.iter().map(copy).collect()),
             Self::Product(factors) => Self::product(factors.iter().map(copy)),
         }
     }

@@ -49,6 +49,8 @@ enum Action {
     Or,
     /// Where `left` holds, `target` becomes `right`.
     Overwrite,
+    /// Leaves every state to be evaluated one by one.
+    Defer,
 }
 
 impl Program {
@@ -79,6 +81,7 @@ impl Program {
             Expr::All(parts) => self.join_all(Action::Binary(Binary::Multiply), 1.0, parts, target),
             Expr::Any(parts) => self.join_all(Action::Or, 0.0, parts, target),
             Expr::Product(factors) => self.join_all(Action::ZeroOrProduct, 1.0, factors, target),
+            Expr::Lookup(..) => self.push(Step { action: Action::Defer, target, left: unused, right: unused }),
             Expr::Cases(cases, otherwise) => {
                 let left = self.compile(otherwise, target);
                 if left != Operand::Column(target) {
@@ -184,6 +187,10 @@ impl Step {
         let right = lanes(self.right);
         let mut checked = false;
         match self.action {
+            Action::Defer => {
+                doubtful.fill(true);
+                return true;
+            }
             Action::Copy => combine(target, left, right, |a, _| a),
             Action::Or => combine(target, left, right, |a, b| choose(a > b, a, b)),
             Action::ZeroOrProduct => combine(target, left, right, zero_or_product),

@@ -1,7 +1,7 @@
 //! The stored form of an expression: operands before their operator. Reading it needs no
 //! recursion, so a damaged store cannot overflow the stack.
 
-use super::{Binary, Expr, MAX_DEPTH, Unary};
+use super::{Binary, Expr, Lookup, MAX_DEPTH, Unary};
 use serde::{Deserialize, Serialize};
 
 /// Front ends wrap a few levels of their own around what the modeller wrote.
@@ -21,6 +21,7 @@ enum Node {
     Any(usize),
     Cases(usize),
     Product(usize),
+    Lookup(std::sync::Arc<Lookup>, usize),
 }
 
 impl From<Expr> for Postfix {
@@ -41,6 +42,7 @@ fn flatten(expression: &Expr, nodes: &mut Vec<Node>) {
         Expr::All(parts) => Node::All(parts.len()),
         Expr::Any(parts) => Node::Any(parts.len()),
         Expr::Cases(cases, _) => Node::Cases(2 * cases.len() + 1),
+        Expr::Lookup(table, keys) => Node::Lookup(table.clone(), keys.len()),
         Expr::Product(factors) => Node::Product(factors.len()),
     });
 }
@@ -59,6 +61,7 @@ fn rebuild(nodes: Vec<Node>) -> Option<Expr> {
         let count = match &node {
             Node::Constant(_) | Node::Field(_) => 0,
             Node::Unary(_) => 1,
+            Node::Lookup(table, count) => table.has_width(*count).then_some(*count)?,
             Node::Chain(operators) => operators.len() + 1,
             Node::All(count) | Node::Any(count) | Node::Cases(count) | Node::Product(count) => *count,
         };
@@ -75,6 +78,7 @@ fn rebuild(nodes: Vec<Node>) -> Option<Expr> {
             }
             Node::All(_) => Expr::All(operands.collect()),
             Node::Any(_) => Expr::Any(operands.collect()),
+            Node::Lookup(table, _) => Expr::Lookup(table, operands.collect()),
             Node::Product(_) => Expr::Product(operands.collect()),
             Node::Cases(_) => {
                 let otherwise = Box::new(operands.next_back()?);

@@ -3,9 +3,11 @@
 mod build;
 mod columns;
 mod flat;
+mod lookup;
 mod operator;
 
 pub use columns::Program;
+pub use lookup::Lookup;
 pub use operator::{Binary, Fault, Unary};
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,8 @@ pub enum Expr {
     Cases(Vec<(Expr, Expr)>, Box<Expr>),
     /// A product that is zero if any factor is, even if another is infinite or has no value.
     Product(Vec<Expr>),
+    /// What a table gives for these integers.
+    Lookup(std::sync::Arc<Lookup>, Vec<Expr>),
 }
 
 /// The type that the modeller sees.
@@ -95,6 +99,7 @@ impl Expr {
                 }
                 otherwise.evaluate_with(field)
             }
+            Self::Lookup(table, keys) => table.value(keys, &|key| key.evaluate_with(field)),
             Self::Product(factors) => {
                 let mut product = Ok(1.0);
                 for factor in factors {
@@ -125,7 +130,9 @@ impl Expr {
                 visit(first);
                 rest.iter().for_each(|(_, operand)| visit(operand));
             }
-            Self::All(parts) | Self::Any(parts) | Self::Product(parts) => parts.iter().for_each(visit),
+            Self::All(parts) | Self::Any(parts) | Self::Product(parts) | Self::Lookup(_, parts) => {
+                parts.iter().for_each(visit)
+            }
             Self::Cases(cases, otherwise) => {
                 for (condition, value) in cases {
                     visit(condition);

@@ -1,16 +1,37 @@
 //! Generalised stochastic Petri nets, as a front end to the generator.
-#![allow(unused_variables)]
+//!
+//! Each place is a variable, and each timed transition an event. The immediate transitions that a
+//! firing sets off are part of that event, so the generator sees only tangible markings.
+
+mod cascade;
+mod events;
+mod formula;
+mod great_spn;
+mod net;
+mod pnml;
+mod vanishing;
+mod xml;
 
 use crate::error::Result;
 use crate::model::Model;
 use std::path::Path;
 
-/// Whether the extension is `.PNPRO` or `.pnml`, in any letter case.
+/// Gives the value that the user has set for a template.
+pub type Templates<'a> = &'a dyn Fn(&str) -> Option<f64>;
+
+/// Whether the extension is `.PNPRO`, `.pnml` or PIPE's `.xml`, in any letter case.
 pub fn is_net_file(path: &Path) -> bool {
-    todo!()
+    path.extension().is_some_and(|found| ["pnpro", "pnml", "xml"].iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
-/// Reads a GreatSPN project or PNML, which errors call `name`. `constants` gives each template's value.
-pub fn compile(name: &str, text: &str, constants: &dyn Fn(&str) -> Option<f64>) -> Result<Model> {
-    todo!()
+/// Reads a GreatSPN project or PNML, which errors call `name`.
+pub fn compile(name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
+    let document = xml::parse(name, text)?;
+    let root = xml::Element::root(name, &document);
+    let net = match root.tag() {
+        "project" => great_spn::read(root, templates)?,
+        "pnml" => pnml::read(root)?,
+        _ => return Err(root.fault("expected a GreatSPN <project> or a <pnml> document")),
+    };
+    events::model(name, net)
 }

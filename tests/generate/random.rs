@@ -44,7 +44,7 @@ fn compare_columns(plan: &Plan, states: &[State], chain: &Chain, random: &mut Rn
         }
         first = columns.end;
     }
-    assert_eq!(rates.len(), chain.rows.values().map(BTreeMap::len).sum());
+    assert_eq!(rates.len(), chain.rows.values().map(BTreeMap::len).sum::<usize>());
     for ((from, to), rate) in rates {
         assert_close(rate, chain.rows[&states[from as usize]][&states[to as usize]]);
     }
