@@ -1,11 +1,13 @@
 //! A chain, and the ways to make one and to write it out.
 
-use super::{Solution, Solver, Stats};
+use super::{Entry, Solution, Solver, Stats};
+use crate::check::symbolic;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::formats::{self, ImportOptions, Importer, InitialChoice, StateValues};
 use crate::generate::{self, StateSpace};
 use crate::model::{Model, Vocabulary};
+use crate::prism::Properties;
 use crate::store::Store;
 use num_bigint::BigUint;
 use sprs::{CsMatViewI, SpIndex};
@@ -116,6 +118,37 @@ impl Chain {
                 Ok(count)
             }
         }
+    }
+
+    /// Checks CTL on a model whose matrix does not exist yet, if that is the quicker way.
+    pub(super) fn check_without_matrix(
+        &self,
+        context: &Arc<Context>,
+        properties: &Properties,
+    ) -> Result<Option<Solution>> {
+        let mut work = self.work();
+        let (Source::Model(model), None, true) = (&self.source, &work.store, symbolic::suffices(properties)) else {
+            return Ok(None);
+        };
+        let mut started = Instant::now();
+        let (method, states, outcomes) = match symbolic::prove_locally(context, model, properties)? {
+            Some(outcomes) => ("split-invariant", None, Some(outcomes)),
+            None => {
+                let mut space = work.take_space(context, model)?;
+                work.spent += std::mem::replace(&mut started, Instant::now()).elapsed();
+                let (states, outcomes) = (space.states(), symbolic::check(context, &mut space, properties)?);
+                work.explored = Some((context.clone(), space));
+                ("diagram", states.try_into().ok(), outcomes)
+            }
+        };
+        let (generate_seconds, solve_seconds) = (work.spent.as_secs_f64(), started.elapsed().as_secs_f64());
+        Ok(outcomes.map(|outcomes| Solution {
+            states,
+            transitions: None,
+            results: outcomes.into_iter().map(Entry::of_property).collect(),
+            distributions: Vec::new(),
+            stats: Stats { method, generate_seconds, solve_seconds, ..Stats::default() },
+        }))
     }
 
     /// A solution with this chain's sizes and no results.

@@ -81,17 +81,17 @@ impl Solver {
     /// ```
     pub fn check(&self, chain: &Chain, properties: &Properties) -> Result<Outcome> {
         let (goal, properties) = (self.goal(false)?, properties.compile(chain)?);
+        if let Some(solution) = chain.check_without_matrix(&self.context, &properties)? {
+            return Ok(Outcome::new(solution, None));
+        }
         let store = chain.store(&self.context)?;
         let started = Instant::now();
         let engine = Engine::new(&self.context, store.matrix.clone())?;
         let checked = check::check(&engine, &store, &properties, goal)?;
         let passes = engine.passes() + checked.backward_passes;
         let mut solution = chain.solution(&store, checked.method, passes, started.elapsed())?;
-        let mut shortfall = None;
-        for check::Outcome { name, value, shortfall: cause, trace } in checked.outcomes {
-            solution.results.push(Entry { name, time: None, value, trace });
-            shortfall = shortfall.or(cause);
-        }
+        let shortfall = checked.outcomes.iter().find_map(|outcome| outcome.shortfall.clone());
+        solution.results.extend(checked.outcomes.into_iter().map(Entry::of_property));
         Ok(Outcome::new(solution, shortfall))
     }
 }

@@ -90,6 +90,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub(super) fn of_property(outcome: crate::check::Outcome) -> Self {
+        Self { name: outcome.name, time: None, value: outcome.value, trace: outcome.trace }
+    }
+
     pub(super) fn number(name: impl Into<String>, time: Option<f64>, bounds: Bounds) -> Self {
         Self { name: name.into(), time, value: Value::Number(bounds), trace: None }
     }

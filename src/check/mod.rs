@@ -12,6 +12,7 @@ mod interval;
 mod next;
 mod per_state;
 mod qualitative;
+pub mod symbolic;
 mod task;
 mod trace;
 mod values;

@@ -7,21 +7,31 @@ use crate::engine::StateSet;
 use crate::error::Result;
 use crate::expr::{Expr, Unary};
 use crate::graph;
-use crate::prism::properties::Operator;
+use crate::prism::Properties;
+use crate::prism::properties::{Operator, Path};
 use crate::states::show_state;
 
 /// States in order, and the position that follows the last if the path is endless.
 type Walk = (Vec<u64>, Option<usize>);
 
+/// The `E [...]` that a verdict asserts, if it asserts one, and its path formula.
+pub(super) fn claimed_path<'a>(
+    properties: &'a Properties,
+    property: &'a Expr,
+    holds: bool,
+) -> Option<(&'a Expr, &'a Path)> {
+    let claim = match property {
+        Expr::Unary(Unary::Not, claim) if !holds => claim,
+        claim if holds => claim,
+        _ => return None,
+    };
+    if let Operator::Exists(path) = properties.lone_operator(claim)? { Some((claim, path)) } else { None }
+}
+
 impl Checker<'_> {
     /// A path that explains a property which is `E [...]` and holds, or `A [...]` and does not.
     pub fn trace(&mut self, property: &Expr, holds: bool) -> Result<Option<Trace>> {
-        let claim = match property {
-            Expr::Unary(Unary::Not, claim) if !holds => claim,
-            claim if holds => claim,
-            _ => return Ok(None),
-        };
-        let Some(Operator::Exists(path)) = self.properties.lone_operator(claim) else { return Ok(None) };
+        let Some((claim, path)) = claimed_path(self.properties, property, holds) else { return Ok(None) };
         let (Bracket::Exactly(paths) | Bracket::Between(paths, _)) = self.paths(path)?;
         let mut from = self.initial_states()?;
         from.intersect(&self.truth(claim)?.surely);

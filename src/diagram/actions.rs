@@ -3,7 +3,6 @@
 use super::Diagram;
 use super::opaque::Opaque;
 use super::relation::{Relations, Scaled};
-use super::step::Memo;
 use super::tables::Map;
 use super::term::{Domain, Term, Terms};
 use crate::expr::{Binary, Expr, Unary};
@@ -22,7 +21,7 @@ pub(super) struct System {
 
 /// An event, or one rule of an event with a single factor.
 pub(super) struct Action {
-    event: usize,
+    pub event: usize,
     shares: Vec<Share>,
 }
 
@@ -177,11 +176,15 @@ impl Schedule {
 impl Diagram {
     /// Compiles the events. Relations made before mean nothing afterwards.
     pub fn schedule(&mut self, keeps_rates: bool) -> Schedule {
+        self.schedule_first(self.system.actions.len(), keeps_rates)
+    }
+
+    pub(super) fn schedule_first(&mut self, actions: usize, keeps_rates: bool) -> Schedule {
         self.relations = Relations::new(std::mem::take(&mut self.relations.terms), keeps_rates);
-        self.memo = Memo::default();
+        (self.memo, self.images) = Default::default();
         let system = self.system.clone();
         let mut levels = vec![Starts::default(); self.order.len()];
-        for action in &system.actions {
+        for action in &system.actions[..actions] {
             let start = self.relation(&system, action);
             if start.is_dead() {
                 continue;

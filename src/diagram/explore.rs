@@ -11,6 +11,9 @@ use crate::model::{Model, Start, Variable};
 use num_bigint::BigUint;
 use std::sync::Arc;
 
+/// A fault is reported without its path if finding that takes this much more than exploring did.
+const TRACE_WORK: u64 = 1 << 26;
+
 /// A model's reachable states.
 pub struct Reachable {
     pub diagram: Diagram,
@@ -42,15 +45,32 @@ impl Reachable {
         diagram.held = vec![self.initial, self.states];
         diagram.collect()?;
         diagram.narrow_domains(self.states);
-        let system = diagram.system.clone();
-        for action in &system.actions {
-            let condition = diagram.fault(&system, action);
-            let faulty = diagram.select(condition, self.states)?;
-            if faulty != Node::EMPTY {
-                return Err(fault_in(&system.model, &diagram.example(faulty)));
+        let faulty = diagram.faulty(self.states)?;
+        if faulty == Node::EMPTY { Ok(self) } else { Err(self.report(faulty)) }
+    }
+
+    /// The fault nearest to an initial state, with the way there if that is quickly found.
+    fn report(&mut self, faulty: Node) -> Error {
+        const SHOWN: usize = 12;
+        let (initial, states, any) = (self.initial, self.states, self.diagram.example(faulty));
+        self.diagram.held.push(faulty);
+        let allowance = TRACE_WORK + self.diagram.forest.work;
+        let path = self.logic(allowance).shortest_walk(initial, states, faulty).ok().flatten();
+        let path = path.map(|walk| walk.states).unwrap_or_default();
+        match fault_in(self.model(), path.last().unwrap_or(&any)) {
+            Error::Input(mut text) if path.len() > 1 => {
+                text += "\na shortest path to that state:";
+                for (step, state) in path.iter().enumerate() {
+                    if step < SHOWN / 2 || step + SHOWN / 2 >= path.len() {
+                        text += &format!("\n  {step}: {}", self.model().vocabulary.show_state(state));
+                    } else if step == SHOWN / 2 {
+                        text += "\n  ...";
+                    }
+                }
+                Error::Input(text)
             }
+            error => error,
         }
-        Ok(self)
     }
 
     /// Runs `work` on a stack that is deep enough for this model, and for `extra` levels more.
@@ -77,7 +97,7 @@ impl Reachable {
 
 impl Diagram {
     /// The initial and the reachable states.
-    fn reach(&mut self) -> Result<(Node, Node)> {
+    pub(super) fn reach(&mut self) -> Result<(Node, Node)> {
         let initial = self.initial()?;
         if initial == Node::EMPTY {
             return Err(Error::Input("no state satisfies the condition on the initial states".into()));
@@ -85,6 +105,16 @@ impl Diagram {
         self.held.push(initial);
         let schedule = self.schedule(false);
         Ok((initial, self.saturate(&schedule, initial)?))
+    }
+
+    /// The members of `set` that show a fault of the model.
+    pub(super) fn faulty(&mut self, set: Node) -> Result<Node> {
+        let system = self.system.clone();
+        system.actions.iter().try_fold(Node::EMPTY, |all, action| {
+            let condition = self.fault(&system, action);
+            let faulty = self.select(condition, set)?;
+            Ok(self.forest.union(all, faulty))
+        })
     }
 
     fn initial(&mut self) -> Result<Node> {
@@ -122,7 +152,7 @@ impl Diagram {
     }
 
     /// Tighter domains let more conditions fold to constants.
-    fn narrow_domains(&mut self, set: Node) {
+    pub(super) fn narrow_domains(&mut self, set: Node) {
         let nodes = self.forest.nodes_below(set);
         for (&variable, nodes) in
             self.order.iter().zip(nodes.chunk_by(|&a, &b| self.forest.level(a) == self.forest.level(b)))

@@ -5,6 +5,8 @@ mod contest;
 mod explore;
 mod forest;
 mod growth;
+mod image;
+mod logic;
 mod opaque;
 mod order;
 mod pairs;
@@ -12,15 +14,20 @@ mod relation;
 mod saturation;
 mod select;
 mod span;
+mod split;
 mod step;
 mod tables;
 mod term;
+mod walk;
 
 pub use actions::Schedule;
 pub use explore::Reachable;
 pub use forest::{Edge, Forest, Node};
+pub use logic::Logic;
 pub use relation::{Relation, Scaled};
+pub use split::proves_invariant;
 pub use tables::{Map, map_bytes};
+pub use walk::Walk;
 
 use crate::context::{Context, Progress, Reservation};
 use crate::error::{Error, Result};
@@ -48,23 +55,25 @@ pub struct Diagram {
     relations: Relations,
     memo: step::Memo,
     saturation: saturation::Workspace,
+    images: image::Memo,
     /// Nodes that must outlive a collection.
     held: Vec<Node>,
     /// What the operation in progress holds outside this structure.
     pub borrowed_bytes: usize,
     memory: Reservation,
     next_tick: u64,
+    /// The work at which the operation in progress is given up.
+    work_limit: u64,
     /// While the reachable states are sought: what decides when to give this order up.
     contest: Option<contest::Contest>,
 }
 
 impl Diagram {
+    /// `order` may leave out variables that no event touches.
     fn new(context: &Context, system: &Arc<System>, order: Vec<usize>) -> Result<Self> {
-        let mut domains = vec![Domain { level: 0, low: 0, high: 0 }; order.len()];
-        for (&variable, level) in order.iter().zip(0..) {
-            let (low, high) = system.range(variable);
-            domains[variable] = Domain { level, low, high };
-        }
+        let ranges = (0..system.model.vocabulary.variables.len()).map(|variable| system.range(variable));
+        let mut domains: Vec<_> = ranges.map(|(low, high)| Domain { level: term::NO_LEVEL, low, high }).collect();
+        order.iter().zip(0..).for_each(|(&variable, level)| domains[variable].level = level);
         let mut terms = Terms::default();
         Ok(Self {
             context: context.clone(),
@@ -80,6 +89,8 @@ impl Diagram {
             borrowed_bytes: 0,
             memory: context.memory.reserve(0, PURPOSE)?,
             next_tick: TICK,
+            work_limit: u64::MAX,
+            images: Default::default(),
             contest: None,
         })
     }
@@ -90,7 +101,12 @@ impl Diagram {
     }
 
     fn bytes(&self) -> usize {
-        self.forest.bytes() + self.relations.bytes() + self.memo.bytes() + self.saturation.bytes() + self.borrowed_bytes
+        self.forest.bytes()
+            + self.relations.bytes()
+            + self.memo.bytes()
+            + self.saturation.bytes()
+            + self.images.bytes()
+            + self.borrowed_bytes
     }
 
     /// Every loop that can grow a table calls this.
@@ -106,6 +122,7 @@ impl Diagram {
         self.context.progress(Progress { stage: "exploring", ..Progress::default() });
         let (work, widths) = (self.forest.work, || self.saturation.widths());
         if self.contest.as_mut().is_some_and(|contest| contest.interrupts(work, widths))
+            || work > self.work_limit
             || self.forest.slots() > i32::MAX as usize
         {
             return Err(Error::Resources("the decision diagram of the state space grows too large".into()));
@@ -115,7 +132,7 @@ impl Diagram {
 
     /// A state of a set that is not empty, by variable.
     fn example(&self, set: Node) -> Vec<i32> {
-        let mut state = vec![0; self.order.len()];
+        let mut state = vec![0; self.domains.len()];
         self.order.iter().zip(self.forest.first(set)).for_each(|(&variable, value)| state[variable] = value);
         state
     }

@@ -9,7 +9,6 @@ use super::actions::Schedule;
 use super::forest::{Edge, Node};
 use super::growth;
 use super::relation::Relation;
-use super::step::Memo;
 use super::tables::{Map, map_bytes};
 use crate::error::Result;
 use std::collections::BinaryHeap;
@@ -162,6 +161,10 @@ impl Diagram {
             if self.forest.work >= self.next_tick {
                 self.saturation.draft_bytes += self.saturation.drafts[at].account();
             }
+            if self.forest.work >= self.saturation.suspect_at {
+                self.saturation.suspect_at *= 4;
+                growth::refuse_if_endless(&self.context, &self.system, self.forest.work)?;
+            }
             self.look_around()?;
             for start in schedule.starting(level, edge.value) {
                 for step in &self.steps(start.relation, level, edge)? {
@@ -199,10 +202,6 @@ impl Diagram {
     /// Like `tick`, where every node that is still needed is held, pending or in a draft.
     #[inline]
     pub(super) fn look_around(&mut self) -> Result<()> {
-        if self.forest.work >= self.saturation.suspect_at {
-            self.saturation.suspect_at *= 4;
-            growth::refuse_if_endless(&self.context, &self.system, self.forest.work)?;
-        }
         if self.memory.bytes() as usize >= self.saturation.collect_at {
             self.consider_collecting()?;
         }
@@ -219,14 +218,15 @@ impl Diagram {
         }
         self.collect()?;
         let live = self.bytes();
-        // Too near the cap, collecting again and again would only put off the refusal.
-        self.saturation.collect_at = (3 * live).min(room / 2).max(live + live / 2).max(earliest);
+        // What is thrown away may have to be worked out again, so collections get rarer. Too near
+        // the cap, collecting again and again would only put off the refusal.
+        self.saturation.collect_at = (3 * live).max(2 * self.saturation.collect_at).min(room / 2).max(live + live / 2);
         Ok(())
     }
 
     /// Frees the nodes that are not held, pending or in a draft.
     pub(super) fn collect(&mut self) -> Result<()> {
-        self.memo = Memo::default();
+        (self.memo, self.images) = Default::default();
         let Workspace { fired, drafts, .. } = &mut self.saturation;
         let drafted = drafts.iter().flat_map(|draft| &draft.edges).map(|(edge, _)| edge.child);
         let live = self.forest.collect(self.held.iter().copied().chain(drafted));

@@ -5,6 +5,7 @@ use super::forest::Node;
 use super::tables::{Map, map_bytes};
 use super::term::{Domain, Term};
 use crate::error::Result;
+use crate::expr::Expr;
 
 impl Diagram {
     /// The members of `set` in which `condition` holds.
@@ -12,6 +13,16 @@ impl Diagram {
         let selected = self.select_below(condition, set, &mut Map::default());
         self.borrowed_bytes = 0;
         selected
+    }
+
+    /// Like `select`, but a member in which `condition` has no value is an error.
+    pub(super) fn select_expression(&mut self, condition: &Expr, set: Node) -> Result<Node> {
+        let term = self.compile(condition);
+        let undefined = self.relations.terms.undefined(term);
+        match self.select(undefined, set)? {
+            Node::EMPTY => self.select(term, set),
+            faulty => Err(self.no_value("a condition", condition, faulty)),
+        }
     }
 
     fn select_below(&mut self, condition: Term, node: Node, known: &mut Map<(Term, Node), Node>) -> Result<Node> {

@@ -10,6 +10,9 @@ use crate::diagram::{Diagram, Map, Node, Reachable, Relation, Scaled, Schedule, 
 use crate::error::{Error, Result};
 use crate::states::Ranking;
 use crate::store::MAX_TILE;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 
 const PURPOSE: &str = "the description of the matrix";
 /// A pattern takes in those that it is made of, if it then has no more entries than this.
@@ -34,6 +37,8 @@ struct Builder<'a> {
     known: Map<(Scaled, u32, Target), u32>,
     /// The entries of patterns under construction, innermost last.
     pending: Vec<Entry>,
+    /// The patterns, by their entries. Where a rate reads many variables, most blocks repeat.
+    distinct: HashTable<(u32, u32)>,
     source: Source,
 }
 
@@ -48,11 +53,12 @@ pub fn build(context: &Context, reachable: &mut Reachable, ranking: &Ranking, no
     };
     let diagram = &mut reachable.diagram;
     let schedule = diagram.schedule(true);
-    let mut builder = Builder { diagram, schedule, ranking, nodes, known: Map::default(), pending: Vec::new(), source };
+    let (known, pending, distinct) = Default::default();
+    let mut builder = Builder { diagram, schedule, ranking, nodes, known, pending, distinct, source };
     builder.source.transitions = builder.whole(Target::Under)?;
     builder.known.clear();
     builder.source.exits = builder.whole(|_| Target::Elsewhere)?;
-    (builder.pending, builder.known) = Default::default();
+    (builder.pending, builder.known, builder.distinct) = Default::default();
     builder.account()?;
     Ok(builder.source)
 }
@@ -137,12 +143,12 @@ impl Builder<'_> {
 
     /// Makes a pattern of the pending entries from `base` on.
     fn finish(&mut self, base: usize) -> Result<u32> {
-        let Self { pending, source, .. } = self;
+        let Self { pending, distinct, source, .. } = self;
         if pending.len() == base {
             return Ok(0);
         }
         let parts = |entry: &Entry| entry.pattern().map_or(1, |pattern| source.entries(pattern).len());
-        if pending[base..].iter().map(parts).sum::<usize>() <= FLATTENED {
+        if pending.len() > base + 1 && pending[base..].iter().map(parts).sum::<usize>() <= FLATTENED {
             for position in base..pending.len() {
                 let outer = pending[position];
                 let Some(pattern) = outer.pattern() else { continue };
@@ -155,6 +161,14 @@ impl Builder<'_> {
         join_runs(pending, base);
         let entries = &mut pending[base..];
         entries.sort_unstable_by_key(|entry| entry.column);
+        let hash = FxBuildHasher.hash_one(bytemuck::cast_slice::<_, u64>(entries)) as u32;
+        let is_same = |&(other, number): &(u32, u32)| other == hash && source.entries(number as usize) == entries;
+        if let Some(&(_, number)) = distinct.find(FxBuildHasher.hash_one(hash), is_same) {
+            pending.truncate(base);
+            return Ok(number);
+        }
+        let number = u32::try_from(source.patterns.len()).map_err(|_| too_intricate())?;
+        distinct.insert_unique(FxBuildHasher.hash_one(hash), (hash, number), |item| FxBuildHasher.hash_one(item.0));
         let count = u32::try_from(entries.len()).map_err(|_| too_intricate())?;
         let is_flat = entries.iter().all(|entry| entry.pattern().is_none());
         source.patterns.push(Pattern { start: source.entries.len(), count, is_flat, reaches: source.reaches.len() });
@@ -164,7 +178,7 @@ impl Builder<'_> {
         }));
         self.account()?;
         self.source.entries.extend(self.pending.drain(base..));
-        u32::try_from(self.source.patterns.len() - 1).map_err(|_| too_intricate())
+        Ok(number)
     }
 
     /// Reserves ahead, in steps large enough that few calls have anything to do.
@@ -172,7 +186,10 @@ impl Builder<'_> {
         let Source { patterns, entries, reaches, memory, .. } = &mut self.source;
         let entries = entries.len() + self.pending.len() + self.pending.capacity();
         let lists = size_of_val(&patterns[..]) + size_of_val(&reaches[..]) + entries * size_of::<Entry>();
-        memory.resize((lists + map_bytes(&self.known)).next_multiple_of(1 << 16) as u64, PURPOSE)
+        memory.resize(
+            (lists + map_bytes(&self.known) + 3 * self.distinct.allocation_size()).next_multiple_of(1 << 16) as u64,
+            PURPOSE,
+        )
     }
 }
 

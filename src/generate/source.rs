@@ -9,7 +9,8 @@ use std::ops::Range;
 pub const STRETCH: usize = 32;
 
 /// A diagonal run of transitions, or a smaller pattern, at some place in a pattern.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Entry {
     pub row: u64,
     pub column: u64,

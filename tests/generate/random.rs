@@ -60,7 +60,10 @@ pub fn compare(model: &Model, random: &mut Rng) -> Option<usize> {
         Ok(space) => space,
         Err(error) => {
             let error = error.to_string();
-            assert!(chain.faults.iter().any(|(fault, _)| error.starts_with(fault)), "{error}");
+            // Faults are listed by distance, and the nearest are the ones to report.
+            let nearest = chain.faults.first().unwrap_or_else(|| panic!("{error}")).1;
+            assert!(chain.faults.iter().any(|(fault, at)| error.starts_with(fault) && *at == nearest), "{error}");
+            assert!(nearest == 0 || error.lines().last().unwrap().starts_with(&format!("  {nearest}: (")), "{error}");
             return None;
         }
     };
