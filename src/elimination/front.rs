@@ -49,7 +49,7 @@ impl Layout {
     }
 }
 
-pub(super) trait Number: Pod + Send + Sync + Add<Output = Self> + Mul<Output = Self> {
+pub(super) trait Number: Pod + Send + Sync + Into<Wide> + Add<Output = Self> + Mul<Output = Self> {
     /// Rows are padded to a multiple of this.
     const LANES: usize;
     /// At least the logarithm of the error of one rounding, or of one pivot's sum.
@@ -60,8 +60,8 @@ pub(super) trait Number: Pod + Send + Sync + Add<Output = Self> + Mul<Output = S
 
     fn is_zero(self) -> bool;
 
-    /// A rate times its row's scale, which is a power of two, or zero.
-    fn scaled(rate: f64, scale: f64) -> Self;
+    /// A rate out of `node`, times that node's scale if these numbers need one.
+    fn scaled(rate: f64, scales: &[f64], node: u32) -> Self;
 
     /// The number, or zero if it is so small that products with it could underflow.
     fn significant(self) -> Self;
@@ -83,8 +83,8 @@ impl Number for Wide {
     }
 
     #[inline]
-    fn scaled(rate: f64, scale: f64) -> Self {
-        if scale == 0.0 { Self::ZERO } else { rate.into() }
+    fn scaled(rate: f64, _scales: &[f64], _node: u32) -> Self {
+        rate.into()
     }
 
     #[inline]

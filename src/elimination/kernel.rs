@@ -20,6 +20,8 @@ pub(super) const PATIENCE_EXPONENT: i64 = 100;
 /// Pivots and rows in a block of an update, such that its factors fit the first two caches.
 const DEPTH: usize = 128;
 const HEIGHT: usize = 64;
+/// From this many pivots on, it pays to skip the zeros that one-way transitions and drift leave.
+const TRIMMED: usize = 24;
 /// Updates with this many multiply-adds are worth sharing among threads.
 const SHARED: usize = 1 << 22;
 
@@ -35,8 +37,8 @@ impl Number for f64 {
     }
 
     #[inline(always)]
-    fn scaled(rate: f64, scale: f64) -> f64 {
-        (rate * scale).significant()
+    fn scaled(rate: f64, scales: &[f64], node: u32) -> f64 {
+        (rate * scales[node as usize]).significant()
     }
 
     /// Keeps NaN, so that an overflow cannot go unnoticed.
@@ -121,13 +123,22 @@ impl Kernel for Update<'_> {
     fn run<S: Simd>(mut self, simd: S) {
         for first in self.pivots.clone().step_by(DEPTH) {
             let pivots = first..self.pivots.end.min(first + DEPTH);
+            let mut spans: [Range<usize>; HEIGHT / 4] = std::array::from_fn(|_| pivots.clone());
+            if pivots.len() >= TRIMMED {
+                for (span, four) in spans.iter_mut().zip(self.targets.chunks_exact(4 * self.stride)) {
+                    let lines = first / LANES..pivots.end.div_ceil(LANES);
+                    let lines =
+                        trimmed(lines, |line| (0..4).all(|row| is_blank(&four[row * self.stride + line..][..1])));
+                    *span = lines.start * LANES..pivots.end.min(lines.end * LANES);
+                }
+            }
             let mut column = self.columns.start;
             while column < self.columns.end {
                 column += match if self.many_registers { self.columns.end - column } else { 1 } {
-                    1 => self.strip::<S, 1>(simd, pivots.clone(), column),
-                    2 => self.strip::<S, 2>(simd, pivots.clone(), column),
-                    3 | 5 | 6 => self.strip::<S, 3>(simd, pivots.clone(), column),
-                    _ => self.strip::<S, 4>(simd, pivots.clone(), column),
+                    1 => self.strip::<S, 1>(simd, pivots.clone(), &spans, column),
+                    2 => self.strip::<S, 2>(simd, pivots.clone(), &spans, column),
+                    3 | 5 | 6 => self.strip::<S, 3>(simd, pivots.clone(), &spans, column),
+                    _ => self.strip::<S, 4>(simd, pivots.clone(), &spans, column),
                 };
             }
         }
@@ -135,14 +146,29 @@ impl Kernel for Update<'_> {
 }
 
 impl Update<'_> {
-    /// Updates `WIDTH` lines of each row, four rows at a time, and returns `WIDTH`.
+    /// Updates `WIDTH` lines of each row, and returns `WIDTH`. Each four rows have no rate into
+    /// the pivots outside their span.
     #[inline(always)]
-    fn strip<S: Simd, const WIDTH: usize>(&mut self, simd: S, pivots: Range<usize>, column: usize) -> usize {
+    fn strip<S: Simd, const WIDTH: usize>(
+        &mut self,
+        simd: S,
+        mut used: Range<usize>,
+        spans: &[Range<usize>],
+        column: usize,
+    ) -> usize {
         let stride = self.stride;
-        let jumps = &self.jumps[pivots.start * stride + column..];
+        if used.len() >= TRIMMED {
+            used = trimmed(used, |pivot| is_blank(&self.jumps[pivot * stride + column..][..WIDTH]));
+        }
         let mut rows = &mut *self.targets;
-        while let Some((four, later)) = rows.split_at_mut_checked(4 * stride) {
+        for span in spans {
+            let Some((four, later)) = rows.split_at_mut_checked(4 * stride) else { break };
             rows = later;
+            let pivots = used.start.max(span.start)..used.end.min(span.end);
+            if pivots.is_empty() {
+                continue;
+            }
+            let jumps = &self.jumps[pivots.start * stride + column..];
             let mut sums = [[simd.splat(0.0); WIDTH]; 4];
             let mut rates: [&[f64]; 4] = [&[]; 4];
             for row in 0..4 {
@@ -168,6 +194,23 @@ impl Update<'_> {
         }
         WIDTH
     }
+}
+
+/// A range without the blank items at either end.
+#[inline(always)]
+fn trimmed(mut range: Range<usize>, blank: impl Fn(usize) -> bool) -> Range<usize> {
+    while !range.is_empty() && blank(range.start) {
+        range.start += 1;
+    }
+    while !range.is_empty() && blank(range.end - 1) {
+        range.end -= 1;
+    }
+    range
+}
+
+#[inline(always)]
+fn is_blank(lines: &[Eight]) -> bool {
+    cast_slice::<_, u64>(lines).iter().fold(0, |any, bits| any | bits) == 0
 }
 
 /// Finishes the rows and columns of up to eight pivots that share a line.

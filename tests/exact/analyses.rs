@@ -136,6 +136,12 @@ impl Trial<'_> {
         let answer = analysis::long_run(engine, Origin::States(origin), measures, self.goal).unwrap();
         self.judge_answer("long run", &answer, &limit, |function| self.case.truth(&limit, function));
 
+        let means =
+            analysis::long_run(engine, Origin::States(origin), measures, Goal { distribution: false, ..self.goal })
+                .unwrap();
+        let truths = (0..measures.len()).map(|function| self.case.truth(&limit, function)).collect();
+        self.judge("means alone", &means.values, truths, &means.shortfall);
+
         let enclosure = analysis::long_run_enclosure(engine, Origin::States(origin), 1e-3, self.goal).unwrap();
         for (bounds, truth) in self.each(&enclosure).into_iter().zip(&limit) {
             assert_encloses(bounds, truth, &self.name("long-run enclosure"));

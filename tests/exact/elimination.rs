@@ -3,7 +3,7 @@
 use crate::chains::{SHAPES, Shape, engine, random_chain, set_of};
 use crate::oracle::{Fraction, Oracle, assert_encloses, fraction, mix, weigh};
 use ctmc::bounds::Bounds;
-use ctmc::elimination::{Arithmetic, Side, Solver, System, Wide, stationary_bounds};
+use ctmc::elimination::{Arithmetic, Product, Solver, System, Wide, stationary_bounds};
 use fastrand::Rng;
 use num_traits::{Signed, Zero};
 
@@ -61,31 +61,42 @@ fn doubles_bound_their_rounding_and_what_they_drop() {
         let members: Vec<usize> = (0..set.len()).filter(|&state| set[state]).collect();
         let system = System::load(&engine, &set_of(&engine, |state| set[state])).unwrap();
         let times = oracle.times(&set);
-        for side in [Side::Sources, Side::Rewards] {
+        let [(source, b), (reward, f)] = [(); 2].map(|()| {
             let chosen = random.usize(..set.len());
-            let vector: Vec<f64> = (0..set.len()).map(|state| if state == chosen { 0.7 } else { 0.0 }).collect();
-            let exact: Vec<Fraction> = vector.iter().copied().map(fraction).collect();
-            let truths = match side {
-                Side::Sources => mix(&exact, &times),
-                Side::Rewards => times.iter().map(|row| weigh(&exact, row.clone())).collect(),
-            };
-            let wide: Vec<Wide> = members.iter().map(|&state| vector[state].into()).collect();
+            let entry = |state: usize| if state == chosen { 0.7 } else { 0.0 };
+            let wide: Vec<Wide> = members.iter().map(|&state| entry(state).into()).collect();
+            (wide, (0..set.len()).map(|state| fraction(entry(state))).collect::<Vec<_>>())
+        });
+        let (left, rewards) = (mix(&b, &times), [&reward[..]]);
+        let products: [(_, Vec<Fraction>); 3] = [
+            (
+                Product { source: Some(&source), rewards: &[] },
+                members.iter().map(|&state| left[state].clone()).collect(),
+            ),
+            (
+                Product { source: None, rewards: &rewards },
+                members.iter().map(|&state| weigh(&f, times[state].clone())).collect(),
+            ),
+            (Product { source: Some(&source), rewards: &rewards }, vec![weigh(&f, left.clone())]),
+        ];
+        for (product, truths) in products {
             let mut solver = Solver {
                 context: engine.context(),
                 arithmetic: Arithmetic::Doubles,
                 budget: f64::INFINITY,
                 used_doubles: false,
             };
-            let solution = solver.solve(&system, side, &[&wide]).unwrap().remove(0);
+            let solution = solver.solve(&system, product).unwrap().remove(0);
+            assert_eq!(solution.values.len(), truths.len());
             in_doubles += u32::from(solver.used_doubles);
-            for (&value, truth) in solution.values.iter().zip(members.iter().map(|&state| &truths[state])) {
+            for (&value, truth) in solution.values.iter().zip(&truths) {
                 let allowed = exactly(value) * fraction(1.001 * solution.relative) + exactly(solution.absolute);
-                assert!((exactly(value) - truth).abs() <= allowed, "seed {seed}, {side:?}");
+                assert!((exactly(value) - truth).abs() <= allowed, "seed {seed}");
                 dropped += u32::from(value.is_zero() && !truth.is_zero());
             }
         }
     }
-    assert!(in_doubles > 150 && dropped > 10, "the cases miss their aim: {in_doubles}, {dropped}");
+    assert!(in_doubles > 200 && dropped > 10, "the cases miss their aim: {in_doubles}, {dropped}");
 }
 
 #[test]

@@ -43,6 +43,11 @@ fn check_reversible(states: u64, pairs: &[(u64, u64)], depth: &dyn Fn(u64) -> i3
         _ => Bounds::between(0.0, 1e-301),
     };
     let total: Bounds = (0..states).map(weight).sum();
+    let third = function_of(|state| f64::from(state % 3 == 0));
+    let measures = [Measure { function: &third, indicator: true }];
+    let mean = direct::long_run(&engine, FIRST, &measures, goal(10.0 * precision), f64::INFINITY).unwrap().unwrap();
+    let truth = (0..states).step_by(3).map(weight).sum::<Bounds>() / total;
+    assert!(mean.shortfall.is_none() && mean.values[0].lower <= truth.upper && truth.lower <= mean.values[0].upper);
     for ((state, lower), upper) in (0..).zip(entries(&engine, &found.lower)).zip(entries(&engine, &found.upper)) {
         let truth = weight(state) / total;
         assert!(lower <= truth.upper && truth.lower <= upper, "state {state}: {truth:?} is outside [{lower}, {upper}]");
@@ -137,7 +142,7 @@ fn a_small_budget_or_memory_is_declined() {
     let (states, pairs) = grid(&[300, 300]);
     let triples = reversible(&pairs, &|_| 0);
     assert!(direct::long_run(&engine(states, &triples), FIRST, &[], goal(1e-6), 10.0).unwrap().is_none());
-    let cramped = engine_in(&Context { memory: Budget::new(40 << 20), ..Context::default() }, states, &triples);
+    let cramped = engine_in(&Context { memory: Budget::new(30 << 20), ..Context::default() }, states, &triples);
     assert!(direct::long_run(&cramped, FIRST, &[], goal(1e-6), 1e9).unwrap().is_none());
     let refusal = direct::long_run(&cramped, FIRST, &[], goal(1e-6), f64::INFINITY).err();
     assert!(matches!(refusal, Some(Error::Resources(text)) if text.contains("--memory")));

@@ -2,10 +2,10 @@
 
 use super::METHOD;
 use super::effort::{Attempt, escalate};
-use super::weights::{Weights, combine, endless, for_each_exit, for_each_value, parts, signs};
+use super::weights::{Weights, combine, endless, for_each_exit, no_rewards, rewards_of, signs};
 use crate::analysis::{Enclosure, Goal, Measure, Question, Shortfall};
 use crate::bounds::Bounds;
-use crate::elimination::{Buffer, Magnitude, Side, Solution, Solver, System, Wide};
+use crate::elimination::{Buffer, Magnitude, Product, Solution, Solver, System, Wide};
 use crate::engine::{Engine, StateSet};
 use crate::error::Result;
 use crate::graph::{Numbering, closed_classes, decide_until, reach_backward};
@@ -89,12 +89,7 @@ fn accumulates(
         finite.subtract(states);
     }
     let system = System::load(engine, &finite)?;
-    let mut rewards = zero_rewards(engine, &system)?;
-    for_each_value(engine, measure.function, &system.nodes, |_, node, value| {
-        if let Some((part, size)) = parts(measure, value) {
-            rewards[part][node] = size;
-        }
-    })?;
+    let rewards = rewards_of(engine, measure, &system.nodes)?;
     let expected = Expected::new(engine, solver, system, &finite, &rewards)?;
     enclose(engine, &|state| match endless(for_ever[0].contains(state), for_ever[1].contains(state)) {
         Some(bounds) => (bounds, bounds.is_exact()),
@@ -119,7 +114,7 @@ impl Expected {
         states: &StateSet,
         rewards: &[Buffer<Wide>; 2],
     ) -> Result<Self> {
-        let solutions = solver.solve(&system, Side::Rewards, &[&rewards[0], &rewards[1]])?;
+        let solutions = solver.solve(&system, Product { source: None, rewards: &[&rewards[0], &rewards[1]] })?;
         let mut live = [engine.state_set()?, engine.state_set()?];
         for (live, rewards) in live.iter_mut().zip(rewards) {
             let earning = system.nodes.members().zip(rewards.iter()).filter(|(_, reward)| !reward.is_zero());
@@ -137,7 +132,7 @@ impl Expected {
         prize: &(dyn Fn(u64) -> [Magnitude; 2] + Sync),
     ) -> Result<Self> {
         let system = System::load(engine, states)?;
-        let mut rewards = zero_rewards(engine, &system)?;
+        let mut rewards = no_rewards(engine, &system.nodes)?;
         let mut errors = [(0.0_f64, Wide::ZERO); 2];
         for_each_exit(engine, &system.nodes, &mut |node, to, rate| {
             for (part, prize) in prize(to).into_iter().enumerate() {
@@ -160,10 +155,6 @@ impl Expected {
         let part = |part: usize| self.live[part].contains(state).then(|| self.solutions[part].at(node));
         Some([part(0).unwrap_or_default(), part(1).unwrap_or_default()])
     }
-}
-
-fn zero_rewards(engine: &Engine, system: &System) -> Result<[Buffer<Wide>; 2]> {
-    Ok([Buffer::zeros(engine.context(), system.size())?, Buffer::zeros(engine.context(), system.size())?])
 }
 
 /// Gathers each state's bounds, which come with whether they meet the precision.

@@ -3,13 +3,16 @@
 use super::METHOD;
 use super::effort::{Attempt, escalate};
 use super::from_each::enclose;
-use super::weights::{Weights, combine, endless, for_each_start, signs};
+use super::weights::{Weights, combine, endless, for_each_start, signs, stationary_means};
 use crate::analysis::{Absorption, Answer, Enclosure, Fate, Goal, Measure, Origin, Question, Shortfall};
 use crate::bounds::Bounds;
 use crate::elimination::{Magnitude, Solver, Wide};
 use crate::engine::{Engine, StateSet};
 use crate::error::Result;
 use crate::graph::{ClosedClasses, closed_classes, reach_forward};
+
+/// Up to this many measures, carrying them through the elimination costs less than keeping its factor.
+const FEW_MEASURES: usize = 3;
 
 /// The long-run mean of each measure.
 pub fn long_run(
@@ -21,12 +24,21 @@ pub fn long_run(
 ) -> Result<Option<Answer>> {
     escalate(engine, budget, &|solver| {
         let course = Course::new(engine, origin, None)?;
+        let finish =
+            |measure: &Measure<'_>, parts| combine(parts, measure.indicator.then_some(course.whole), goal.precision);
+        if course.classes.count() == 1 && !goal.distribution && measures.len() <= FEW_MEASURES {
+            let means = stationary_means(engine, solver, &course.classes.recurrent, measures)?;
+            let scaled = means.into_iter().map(|parts| parts.map(|part| part * Magnitude::exact(course.mass)));
+            return answer(
+                engine,
+                measures.iter().zip(scaled).map(|(measure, parts)| finish(measure, parts)).collect(),
+                None,
+                goal,
+            );
+        }
         let weights = course.long_run(solver)?;
-        let mean = |&measure: &Measure<'_>| {
-            let whole = measure.indicator.then_some(course.whole);
-            Ok(combine(weights.weigh(engine, measure)?, whole, goal.precision))
-        };
-        answer(engine, measures.iter().map(mean).collect::<Result<_>>()?, &weights, goal)
+        let values = measures.iter().map(|measure| Ok(finish(measure, weights.weigh(engine, *measure)?)));
+        answer(engine, values.collect::<Result<_>>()?, Some(&weights), goal)
     })
 }
 
@@ -74,7 +86,7 @@ pub fn until_exit(
                 }
             }
         };
-        answer(engine, questions.iter().map(reply).collect::<Result<_>>()?, &times, goal)
+        answer(engine, questions.iter().map(reply).collect::<Result<_>>()?, Some(&times), goal)
     })
 }
 
@@ -90,7 +102,7 @@ pub fn absorption(
         let course = Course::new(engine, origin, None)?;
         let times = course.times(solver)?;
         let values = measures.iter().map(|&measure| integral(engine, &times, measure, goal));
-        let mut answer = answer(engine, values.collect::<Result<_>>()?, &times, goal)?;
+        let mut answer = answer(engine, values.collect::<Result<_>>()?, Some(&times), goal)?;
 
         let count = course.classes.count() as usize;
         let _held = engine.context().memory.reserve((count * size_of::<Fate>()) as u64, "the closed classes")?;
@@ -178,11 +190,12 @@ fn integral(engine: &Engine, times: &Weights, measure: Measure<'_>, goal: Goal) 
 }
 
 /// Gathers values, each with whether it meets the precision.
-fn answer(engine: &Engine, values: Vec<(Bounds, bool)>, weights: &Weights, goal: Goal) -> Result<Answer> {
-    let distribution = goal.distribution.then(|| weights.distribution(engine)).transpose()?;
-    let close_enough = |error: f64| error <= goal.precision * weights.total().to_bounds().lower;
-    let met = values.iter().all(|&(_, met)| met)
-        && distribution.as_ref().is_none_or(|distribution| close_enough(distribution.total_error));
+fn answer(engine: &Engine, values: Vec<(Bounds, bool)>, weights: Option<&Weights>, goal: Goal) -> Result<Answer> {
+    let (mut met, mut distribution) = (values.iter().all(|&(_, met)| met), None);
+    if let Some(weights) = weights.filter(|_| goal.distribution) {
+        let error = distribution.insert(weights.distribution(engine)?).total_error;
+        met &= error <= goal.precision * weights.total().to_bounds().lower;
+    }
     Ok(Answer {
         values: values.into_iter().map(|(bounds, _)| bounds).collect(),
         distribution,

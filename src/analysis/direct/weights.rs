@@ -2,7 +2,7 @@
 
 use crate::analysis::{Distribution, Measure, Origin};
 use crate::bounds::{Bounds, add_up, mul_up};
-use crate::elimination::{Buffer, Magnitude, Side, Solution, Solver, System, Wide};
+use crate::elimination::{Buffer, Magnitude, Product, Solution, Solver, System, Wide};
 use crate::engine::{Direction, Engine, StateSet};
 use crate::error::{Error, Result};
 use crate::graph::{ClosedClasses, Numbering};
@@ -26,7 +26,7 @@ impl Weights {
                 sources[node] = probability.into();
             }
         })?;
-        let solution = solver.solve(&system, Side::Sources, &[&sources])?.swap_remove(0);
+        let solution = solver.solve(&system, Product { source: Some(&sources), rewards: &[] })?.swap_remove(0);
         Ok(Self { nodes: system.nodes, solution })
     }
 
@@ -44,7 +44,7 @@ impl Weights {
                 *class = classes.class_of(state).unwrap_or(0) as u32;
             }
         }
-        let mut solution = solver.stationary(&system, &class_of)?;
+        let mut solution = solver.stationary(&system, &class_of, &[])?.swap_remove(0);
         let mut totals = Sums::new(engine, classes.count() as usize)?;
         solution
             .values
@@ -137,6 +137,46 @@ impl Weights {
     }
 }
 
+/// The stationary means of the measures' `parts` in one closed class, without the distribution.
+pub(super) fn stationary_means(
+    engine: &Engine,
+    solver: &mut Solver<'_>,
+    class: &StateSet,
+    measures: &[Measure<'_>],
+) -> Result<Vec<[Magnitude; 2]>> {
+    let system = System::load(engine, class)?;
+    let mut time = Buffer::zeros(engine.context(), system.size())?;
+    time.fill(Wide::ONE);
+    let split =
+        measures.iter().map(|&measure| rewards_of(engine, measure, &system.nodes)).collect::<Result<Vec<_>>>()?;
+    let earns = |reward: &[Wide]| reward.iter().any(|entry| !entry.is_zero());
+    let rewards: Vec<&[Wide]> =
+        split.iter().flatten().chain([&time]).map(|reward| &**reward).filter(|reward| earns(reward)).collect();
+    let solutions = solver.stationary(&system, &Buffer::zeros(engine.context(), system.size())?, &rewards)?;
+    let per_cycle = solutions[rewards.len() - 1].at(0).reciprocal();
+    let mut means = solutions.iter().map(|solution| solution.at(0) * per_cycle);
+    let mut mean =
+        |reward: &Buffer<Wide>| if earns(reward) { means.next().unwrap_or_default() } else { Magnitude::default() };
+    Ok(split.iter().map(|parts| parts.each_ref().map(&mut mean)).collect())
+}
+
+/// A measure's two `parts`, by node.
+pub(super) fn rewards_of(engine: &Engine, measure: Measure<'_>, nodes: &Numbering) -> Result<[Buffer<Wide>; 2]> {
+    let mut rewards = no_rewards(engine, nodes)?;
+    let slices = rewards.each_mut().map(|reward| &mut **reward);
+    for_each_value(engine, measure.function, nodes, |_, node, value| {
+        if let Some((part, size)) = parts(measure, value) {
+            slices[part][node] = size;
+        }
+    })?;
+    Ok(rewards)
+}
+
+pub(super) fn no_rewards(engine: &Engine, nodes: &Numbering) -> Result<[Buffer<Wide>; 2]> {
+    let zeros = || Buffer::zeros(engine.context(), nodes.count() as usize);
+    Ok([zeros()?, zeros()?])
+}
+
 /// Sums of a solution's values times coefficients. Each also sums its coefficients, for the error.
 pub(super) struct Sums(Buffer<[Wide; 2]>);
 
@@ -162,7 +202,7 @@ impl Sums {
 /// an indicator into itself and its complement, any other into its positive and negative part.
 /// Returns the part that `value` adds to, and how much.
 #[inline]
-pub(super) fn parts(measure: Measure<'_>, value: f64) -> Option<(usize, Wide)> {
+fn parts(measure: Measure<'_>, value: f64) -> Option<(usize, Wide)> {
     if measure.indicator {
         Some((usize::from(value == 0.0), Wide::ONE))
     } else {
@@ -204,7 +244,7 @@ pub(super) fn for_each_start(engine: &Engine, origin: Origin<'_>, visit: &mut dy
 }
 
 /// Calls `visit(state, node, value)` for each of `nodes`.
-pub(super) fn for_each_value(
+fn for_each_value(
     engine: &Engine,
     function: &dyn StateFunction,
     nodes: &Numbering,
