@@ -54,13 +54,13 @@ impl Problem<'_> {
         let steps = Wide::from(2.0 * steps.max(1.0));
         let dropped = (Wide::from(job.numbers() as f64) * steps * steps).shifted(3 - UNIT_EXPONENT);
         // Times come out in each node's own unit.
-        let unit = |scale: f64| if rewards == 0 { clock(scale) } else { 0 };
-        let longest_unit = unit(scales.iter().copied().fold(0.0, f64::max));
+        let unit = |node: usize| if rewards == 0 { clock(scales[node]) } else { 0 };
+        let longest_unit = (0..scales.len()).map(unit).max().unwrap_or(0);
         let solution = |index: usize| {
             let used = || totals[0].first().into_iter().chain(totals[1].get(index));
             let exponent: i64 = used().map(|total| total.ceiling_exponent()).sum();
             let values = self.gather(&outcome.values, index, |value, node| {
-                Wide::from(value).shifted(exponent - UNIT_EXPONENT + unit(scales[node]))
+                Wide::from(value).shifted(exponent - UNIT_EXPONENT + unit(node))
             })?;
             let absolute = if used().any(|total| total.is_zero()) { Wide::ZERO } else { dropped };
             Ok(Solution { values, relative, absolute: absolute.shifted(exponent + longest_unit) })
