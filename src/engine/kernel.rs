@@ -7,12 +7,16 @@
 use super::set::StateSet;
 use super::sweep::{Direction, Source, Sweep};
 use crate::simd::{Kernel, LANES, Simd, claim_line};
+use super::tally::Sum;
 use crate::store::{Group, Near, Pattern, Plain, Rows, Sliced};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// How far ahead of its stores a kernel claims their cache lines. Another core has often read
 /// them last, and a sweep's next loads wait for its stores.
 const AHEAD: isize = 256;
+/// Longer columns are summed in stretches, so that their error does not grow with their length.
+pub(super) const STRETCH: usize = 64;
 
 /// A tile and the vector that it gathers from. `Window::operands` makes them so that every load
 /// that the tile names, and eight lanes either side of its own slices, lie in that vector.
@@ -90,10 +94,35 @@ impl<'a> Operands<'a> {
         simd.add(even, odd)
     }
 
+    /// `gather` with a compensated sum of its stretches.
+    #[inline(always)]
+    fn gather_long<S: Simd>(&self, simd: S, groups: &[Group], at: usize) -> S::Lanes {
+        let mut totals = [Sum::default(); LANES];
+        for stretch in groups.chunks(STRETCH) {
+            let terms = simd.unpack(self.gather(simd, stretch, at, simd.splat(0.0)));
+            totals.iter_mut().zip(terms).for_each(|(total, term)| total.add(term));
+        }
+        simd.pack(totals.map(Sum::total))
+    }
+
     /// The flow into one column of a plain tile.
     #[inline(always)]
     fn gather_plain(&self, plain: &Plain<'_>, at: usize) -> f64 {
         let entries = plain.ends[at] as usize..plain.ends[at + 1] as usize;
+        if entries.len() > STRETCH { self.gather_long_plain(plain, entries) } else { self.gather_entries(plain, entries) }
+    }
+
+    #[inline(never)]
+    fn gather_long_plain(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
+        let mut total = Sum::default();
+        for first in entries.clone().step_by(STRETCH) {
+            total.add(self.gather_entries(plain, first..entries.end.min(first + STRETCH)));
+        }
+        total.total()
+    }
+
+    #[inline(always)]
+    fn gather_entries(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
         match plain.rows {
             Rows::Narrow(rows) => self.weigh(&rows[entries.clone()], &plain.rates[entries]),
             Rows::Wide(rows) => self.weigh(&rows[entries.clone()], &plain.rates[entries]),
@@ -118,6 +147,10 @@ impl<'a> Operands<'a> {
         let at = index * LANES;
         let Some(plain) = &self.plain else {
             return (self.gather::<S, false>(simd, groups, at, simd.splat(0.0)), exit);
+            if groups.len() > STRETCH {
+                return (self.gather_long(simd, groups, at), exit);
+            }
+            return (self.gather(simd, groups, at, simd.splat(0.0)), exit);
         };
         let mut inflow = [0.0; LANES];
         for (column, inflow) in (at..self.width).zip(&mut inflow) {

@@ -19,7 +19,7 @@ pub struct Flows<'a> {
     pub first: u64,
     /// The vector that the pass gathers from.
     pub x: &'a [f64],
-    /// (xA)[j]. Its error is at most γ(largest in-degree + 1) · (|x|A)[j], plus underflow.
+    /// (xA)[j]. Its error is at most γ(`Engine::product_roundings`) · (|x|A)[j], plus underflow.
     pub inflow: &'a [f64],
     /// d[j], rounded to nearest.
     pub exit: &'a [f64],
@@ -48,6 +48,11 @@ impl Engine {
             }?;
             x.put_back(tile.columns().start, operands.piece())
         })
+    }
+
+    /// The roundings in an entry of xA, which are at most one more than the largest in-degree.
+    pub fn product_roundings(&self) -> u64 {
+        (self.matrix().largest_in_degree() + 1).min(super::kernel::STRETCH as u64 + 3)
     }
 
     /// One pass that computes xA, and hands it to `work` piece by piece, as `zip` does.

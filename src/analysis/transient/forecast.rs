@@ -44,7 +44,7 @@ impl<'a> Forecast<'a> {
         })?;
         let decay = if dynamics.backward { 0.0 } else { (loss.total() / mass.total()).max(0.0) };
         let margin = relative / horizon.min(LIFETIMES / decay);
-        let rounding = gamma(dynamics.product_roundings() + 8);
+        let rounding = gamma(dynamics.engine.product_roundings() + 8);
 
         let misfit: Misfit = engine.product(vector, [], [], |flows, [], []| {
             let mut misfit = Misfit::default();

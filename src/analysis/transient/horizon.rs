@@ -102,7 +102,7 @@ impl Way<'_> {
         let (engine, rest, rate) = (dynamics.engine, self.last - self.now, self.rate(effort, false));
 
         // The errors of terms that cancel grow with Λt, and only a known limit can forecast from them.
-        let bearable = effort.precision / 64.0 / gamma(2 * dynamics.product_roundings() + 16);
+        let bearable = effort.precision / 64.0 / gamma(2 * dynamics.engine.product_roundings() + 16);
         let horizon = if self.limit.is_some() { (4.0 * self.now).min(self.last) } else { self.last };
         if dynamics.backward || rate * horizon > bearable {
             effort.tuning.drift = 1.0;

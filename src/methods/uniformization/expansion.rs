@@ -242,7 +242,7 @@ impl<'a> Run<'a> {
         let unvisited = mul_up(weights.more_visits, norms.iter().sum());
         let left_out = self.truncation(weights, terms) + visited(&self.dropped) + outside + unvisited;
         let underflow = mul_up(4.0 * (terms as f64 + mean) * (1.0 / self.rate).max(1.0), dynamics.underflow());
-        let roundings = dynamics.product_roundings() + 4;
+        let roundings = dynamics.engine.product_roundings() + 4;
 
         let (factor, noise, integral_noise) = if self.drift == 1.0 {
             // A rounded exit rate scales the probability of a path by at most exp(λ·2^-53).

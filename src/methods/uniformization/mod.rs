@@ -41,11 +41,6 @@ impl Dynamics<'_> {
         self.moving.is_none_or(|moving| moving.contains(state))
     }
 
-    /// The roundings in an entry of xA.
-    pub fn product_roundings(&self) -> u64 {
-        self.engine.matrix().largest_in_degree() + 1
-    }
-
     /// At least the norm of what underflow changes in xA and in a few more operations for each state.
     pub fn underflow(&self) -> f64 {
         mul_up(self.engine.matrix().largest_in_degree() as f64 + 8.0, self.engine.states() as f64 * UNDERFLOW)

@@ -99,7 +99,7 @@ impl Probe<'_> {
     pub(super) fn roundings(&self, dynamics: &Dynamics<'_>) -> u64 {
         match self {
             Self::Expectation(..) => Sum::ROUNDINGS,
-            Self::Exits(_) => dynamics.product_roundings() + STRETCH as u64 + 3,
+            Self::Exits(_) => dynamics.engine.product_roundings() + STRETCH as u64 + 3,
         }
     }
 

@@ -57,10 +57,10 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     let [_, mut integral] = short_time(&powers, step, step);
     let integrates = task.needs(Reading::Cumulative);
 
-    let operation = (n as f64 + dynamics.product_roundings() as f64 + 8.0).powi(2) * 2f64.powi(-103);
+    let operation = (n as f64 + engine.matrix().largest_in_degree() as f64 + 8.0).powi(2) * 2f64.powi(-103);
     let underflow = 16.0 * (n + terms) as f64 * dynamics.underflow();
     let (mut relative, mut absolute) = (2.0 * terms as f64 * operation, add_up(tail, underflow));
-    let series_roundings = terms as u64 * (dynamics.product_roundings() + 8);
+    let series_roundings = terms as u64 * (engine.matrix().largest_in_degree() + 8);
     let mut slack = Slack::new(gamma(series_roundings + 8), absolute, 4.0 * absolute);
     let mut matrix = if levels > 0 { entries.exponential(terms) } else { Dense::zeros(0) };
 

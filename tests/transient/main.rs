@@ -1,0 +1,8 @@
+//! Transient analyses against high-precision arithmetic: the truth is never outside the bounds.
+
+mod arithmetic;
+mod large;
+mod oracle;
+mod passage;
+mod small;
+mod support;
