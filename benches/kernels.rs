@@ -3,7 +3,7 @@
 //!     cargo bench --bench kernels -- [MODEL_OR_MATRIX [NAME=VALUE]...]...
 
 use ctmc::context::Context;
-use ctmc::engine::{Direction, Engine, Sweep, Vector};
+use ctmc::engine::{Direction, Engine, Recurrence, Sweep, Vector};
 use ctmc::prism::Constants;
 use ctmc::simd::Level;
 use ctmc::store::{Matrix, Store};
@@ -55,14 +55,13 @@ fn ones(engine: &Engine) -> Outcome<Vector> {
 
 /// A sweep forward, a sweep backward, and a step.
 fn time_kernels(engine: &Engine) -> Outcome<[f64; 3]> {
-    let (mut x, mut y) = (ones(engine)?, ones(engine)?);
+    let mut x = ones(engine)?;
     let mut sweep = |direction| fastest(12, || Ok(engine.sweep(&Sweep { direction, ..Sweep::default() }, &mut x)?));
     let (forward, backward) = (sweep(Direction::Forward)?, sweep(Direction::Backward)?);
     let rate = engine.matrix().largest_exit_rate();
-    let step = fastest(12, || {
-        std::mem::swap(&mut x, &mut y);
-        Ok(engine.step((rate, None), (&x, &mut y), [], [], |_, _, [], []| Ok(()))?)
-    })?;
+    let mut iterates = engine.iterates(ones(engine)?)?;
+    let step =
+        fastest(12, || Ok(engine.recur::<()>(&Recurrence::plain(rate), &mut iterates, Vec::new(), None).map(drop)?))?;
     Ok([forward, backward, step])
 }
 

@@ -2,7 +2,7 @@
 //! and with blocks and vectors on disk.
 
 use ctmc::context::{Budget, Context};
-use ctmc::engine::{Direction, Engine, Source, StateSet, Sum, Sweep, Vector, sum};
+use ctmc::engine::{Direction, Engine, Recurrence, Source, StateSet, Sum, Sweep, Vector, sum};
 use ctmc::simd::Level;
 use ctmc::store::{ColumnReader, ColumnSource, Columns, Matrix, Run, Tiling};
 use fastrand::Rng;
@@ -122,10 +122,14 @@ fn check_kernels(rng: &mut Rng, chain: &Chain, engine: &Engine, on_disk: bool) {
     assert_close(engine, &y, &inflows);
 
     let rate = 1.0 + engine.matrix().largest_exit_rate();
-    engine.step((rate, Some(&active)), (&x, &mut y), [], [], |_, _, [], []| Ok(())).unwrap();
+    let mut first = if x.is_on_disk() { engine.vector_on_disk() } else { engine.vector() }.unwrap();
+    engine.write(&mut first, 0, &start).unwrap();
+    let mut iterates = engine.iterates(first).unwrap();
+    let recurrence = Recurrence { moving: Some(&active), ..Recurrence::plain(rate) };
+    engine.recur::<()>(&recurrence, &mut iterates, Vec::new(), None).unwrap();
     let step =
         |j: usize| (inflows[j] + (rate - chain.exits[j]) * start[j]) / rate * f64::from(active.contains(j as u64));
-    assert_close(engine, &y, &(0..states).map(step).collect::<Vec<_>>());
+    assert_close(engine, iterates.current(), &(0..states).map(step).collect::<Vec<_>>());
 
     let injections = [(rng.u64(..states as u64), 0.5)];
     let sweeps = [

@@ -1,20 +1,19 @@
-//! The inner loops: one tile of a product, of a uniformization step, or of a sweep.
+//! The inner loops: one tile of a product or of a sweep.
 //!
 //! A group loads eight lanes, and those with no transition have rate 0. Such a lane may lie in a
 //! vector's margin, or in a tile that another thread is writing. It is read whole, as the
 //! processor never tears an aligned double, and whichever finite value it shows, the product is 0.
 
-use super::set::StateSet;
 use super::sweep::{Direction, Source, Sweep};
-use crate::simd::{Kernel, LANES, Simd, claim_line};
 use super::tally::Sum;
+use crate::simd::{Kernel, LANES, Simd, claim_line};
 use crate::store::{Group, Near, Pattern, Plain, Rows, Sliced};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// How far ahead of its stores a kernel claims their cache lines. Another core has often read
 /// them last, and a sweep's next loads wait for its stores.
-const AHEAD: isize = 256;
+pub(super) const AHEAD: isize = 256;
 /// Longer columns are summed in stretches, so that their error does not grow with their length.
 pub(super) const STRETCH: usize = 64;
 
@@ -99,7 +98,7 @@ impl<'a> Operands<'a> {
     fn gather_long<S: Simd>(&self, simd: S, groups: &[Group], at: usize) -> S::Lanes {
         let mut totals = [Sum::default(); LANES];
         for stretch in groups.chunks(STRETCH) {
-            let terms = simd.unpack(self.gather(simd, stretch, at, simd.splat(0.0)));
+            let terms = simd.unpack(self.gather::<S, false>(simd, stretch, at, simd.splat(0.0)));
             totals.iter_mut().zip(terms).for_each(|(total, term)| total.add(term));
         }
         simd.pack(totals.map(Sum::total))
@@ -109,7 +108,11 @@ impl<'a> Operands<'a> {
     #[inline(always)]
     fn gather_plain(&self, plain: &Plain<'_>, at: usize) -> f64 {
         let entries = plain.ends[at] as usize..plain.ends[at + 1] as usize;
-        if entries.len() > STRETCH { self.gather_long_plain(plain, entries) } else { self.gather_entries(plain, entries) }
+        if entries.len() > STRETCH {
+            self.gather_long_plain(plain, entries)
+        } else {
+            self.gather_entries(plain, entries)
+        }
     }
 
     #[inline(never)]
@@ -150,7 +153,7 @@ impl<'a> Operands<'a> {
             if groups.len() > STRETCH {
                 return (self.gather_long(simd, groups, at), exit);
             }
-            return (self.gather(simd, groups, at, simd.splat(0.0)), exit);
+            return (self.gather::<S, false>(simd, groups, at, simd.splat(0.0)), exit);
         };
         let mut inflow = [0.0; LANES];
         for (column, inflow) in (at..self.width).zip(&mut inflow) {
@@ -202,34 +205,6 @@ impl Kernel for Product<'_> {
             let flows = operands.flows(simd, index);
             store(simd, flows.0, &mut inflow[index * LANES..]);
             store(simd, flows.1, &mut exit[index * LANES..]);
-        }
-    }
-}
-
-pub struct Step<'a> {
-    pub operands: Operands<'a>,
-    pub rate: f64,
-    pub active: Option<&'a StateSet>,
-    pub out: &'a mut [f64],
-}
-
-impl Kernel for Step<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Self { operands, rate, active, out } = self;
-        let (rate, inverse) = (simd.splat(rate), simd.splat(1.0 / rate));
-        for index in 0..operands.sliced.slices.len() {
-            let at = index * LANES;
-            let (inflow, exit) = operands.flows(simd, index);
-            claim_line(out.as_ptr().wrapping_add(at).wrapping_offset(AHEAD));
-            let mut next =
-                simd.mul(simd.mul_add(simd.sub(rate, exit), operands.load(simd, at as isize), inflow), inverse);
-            if let Some(active) = active {
-                next = simd.keep(active.lanes(operands.first as i64 + at as i64), next);
-            }
-            store(simd, next, &mut out[at..]);
         }
     }
 }

@@ -1,14 +1,14 @@
 //! The passes over the matrix that methods are written in.
 
 use super::elementwise::{inputs_of, outputs_of};
-use super::kernel::{Product, Relax, Step};
+use super::kernel::{Product, Relax};
 use super::pass::lock;
 use super::schedule::Order;
 use super::tally::Tallies;
 use super::vector::with_pieces;
 use super::window::Window;
 use super::workspace::Workspace;
-use super::{Direction, Engine, Gathered, Source, StateSet, Sweep, Tally, Vector};
+use super::{Direction, Engine, Gathered, Source, Sweep, Tally, Vector};
 use crate::error::Result;
 use crate::simd::vectorised;
 use crate::store::Tile;
@@ -81,40 +81,6 @@ impl Engine {
         });
         self.level.run(Product { operands, inflow, exit });
         Ok(Flows { first: tile.columns().start, x: operands.piece(), inflow, exit })
-    }
-
-    /// One step of uniformization: y[j] ← ((xA)[j] + (rate − d[j]) · x[j]) · (1 / rate) in active
-    /// states, and 0 elsewhere. `work` then sees each piece of y, as the first of its inputs.
-    pub fn step<const M: usize, const N: usize, T: Tally>(
-        &self,
-        uniformized: (f64, Option<&StateSet>),
-        (x, y): (&Vector, &mut Vector),
-        outputs: [&mut Vector; M],
-        inputs: [&Vector; N],
-        work: impl Fn(u64, &[f64], [&mut [f64]; M], [&[f64]; N]) -> Result<T> + Sync,
-    ) -> Result<T> {
-        let mut outputs: Vec<&mut Vector> = std::iter::once(y).chain(outputs).collect();
-        self.over_tiles(&mut outputs, &inputs, &|tile, workspace, outputs, inputs| {
-            let (y, outputs) = outputs.split_first_mut().expect("y is an output");
-            self.step_tile(tile, uniformized, x, y, workspace)?;
-            vectorised(
-                #[inline(always)]
-                || work(tile.columns().start, y, outputs_of(outputs), inputs_of(inputs)),
-            )
-        })
-    }
-
-    pub(super) fn step_tile(
-        &self,
-        tile: Tile<'_>,
-        (rate, active): (f64, Option<&StateSet>),
-        x: &Vector,
-        out: &mut [f64],
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        let operands = workspace.windows[0].operands(tile, x.share_checked(self.states()))?;
-        self.level.run(Step { operands, rate, active, out });
-        Ok(())
     }
 
     /// One pass that hands each tile to `work`, with its piece of each output, on all threads.

@@ -1,10 +1,10 @@
 //! Steps of a three-term recurrence in the uniformized matrix, which skip the tiles that hold nothing.
 
-use super::kernel::{Operands, load, store};
+use super::kernel::{AHEAD, Operands, load, store};
 use super::workspace::Workspace;
 use super::{Engine, StateSet, Sum, Tally, Vector};
 use crate::error::Result;
-use crate::simd::{Kernel, LANES, Simd, vectorised};
+use crate::simd::{Kernel, LANES, Simd, claim_line, vectorised};
 use crate::store::Tile;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -25,6 +25,13 @@ pub struct Recurrence<'a> {
     pub hold: bool,
     /// A tile whose magnitudes sum to no more than this is dropped.
     pub negligible: f64,
+}
+
+impl Recurrence<'_> {
+    /// A step of uniformization in all states, which drops nothing.
+    pub fn plain(rate: f64) -> Self {
+        Self { rate, gain: 1.0 / rate, memory: 0.0, moving: None, hold: false, negligible: 0.0 }
+    }
 }
 
 /// The last two vectors of a recurrence.
@@ -156,6 +163,7 @@ impl Step<'_> {
         for index in 0..operands.sliced.slices.len() {
             let at = index * LANES;
             let (mut inflow, mut exit) = operands.flows(simd, index);
+            claim_line(next.as_ptr().wrapping_add(at).wrapping_offset(AHEAD));
             // Lanes past the end belong to the next tile.
             let mut lanes = if next.len() - at >= LANES { u8::MAX } else { !(u8::MAX << (next.len() - at)) };
             if let Some(moving) = moving.filter(|_| GUARDED) {

@@ -29,7 +29,7 @@ impl Effort {
     pub fn new(precision: f64) -> Self {
         let precision = precision.min(1e-2);
         // Terms that cancel leave absolute errors that a very tight precision cannot bear.
-        let tuning = Tuning { drift: if precision >= 1e-9 { 0.0 } else { 1.0 }, rate: 0.0, cancelled_terms: false };
+        let tuning = Tuning { drift: if precision >= 1e-9 { 0.0 } else { 1.0 }, ..Tuning::default() };
         Self { precision, allowance: precision / 512.0, tuning, prefers_squaring: false, squared: false, late: false }
     }
 

@@ -109,7 +109,7 @@ impl Way<'_> {
         }
         let growth = if effort.tuning.drift_for(rate * self.now, effort.allowance) < 1.0 { 3.0 } else { 1.0 };
         let mut length = if self.now == 0.0 { power_of_two(ONE_LEG / 4.0 / rate) } else { growth * self.now };
-        let whole = if self.now == 0.0 { rest * rate <= ONE_LEG } else { rest <= 1.5 * length };
+        let whole = rest * rate <= ONE_LEG || rest <= 1.5 * length;
         let mut end = if whole { self.last } else { self.now + length };
         while self.steps_for(end - self.now, effort) > MOST_STEPS {
             length /= 2.0;
@@ -183,7 +183,7 @@ impl Way<'_> {
         let (rest, relative) = (self.last - self.now, effort.precision / 4.0);
         let bearable = self.allowance + 2.0 * reached.slack.absolute();
         let mut forecast = Forecast::by_trend(dynamics, reached, rest.next_up(), relative)?;
-        let calm = forecast.unrest() * self.now <= 1e-3 * self.norm;
+        let calm = forecast.unrest() <= self.norm * (1e-3 / self.now).max(1e-12 * self.rate(effort, true));
 
         if forecast.own_error(rest) > bearable {
             let far = self.steps_for(rest, effort) > 4.0 * self.steps;

@@ -13,7 +13,7 @@
 //!
 //! Cost: two vectors and one pass per step, and one more vector for each sum that is kept.
 
-use super::walk::{Coefficients, Walk};
+use super::walk::{Coefficients, Walk, exit_rates};
 use super::weights::spread;
 use super::{Arrival, Estimate, Leg, Moment, Parts, Probe, Reading, Slack, Task, UNDERFLOW, Weights};
 use crate::bounds::{Bounds, add_up, div_up, gamma, mul_up};
@@ -29,11 +29,13 @@ const BLOW_UP: f64 = 1e3;
 const MARGIN: f64 = 1.0 + 1e-6;
 
 /// What runs have learned about a chain. It affects their cost and their precision, never their proof.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Tuning {
     /// The least drift worth trying.
     pub drift: f64,
     /// The least Λ worth trying. Mass that reaches a faster state is dropped, and counted as missing.
+    pub least_rate: f64,
+    /// The Λ of the latest run.
     pub rate: f64,
     /// Whether a run with a drift below 1 has given a result.
     pub cancelled_terms: bool,
@@ -64,27 +66,27 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
     let duration = leg.stops[leg.stops.len() - 1];
     let matrix = dynamics.engine.matrix();
     let short = matrix.largest_exit_rate() * duration * (matrix.transitions() as f64) < SHORT_RUN;
+    let [at_start, largest] = exit_rates(&dynamics, leg.start, leg.tolerance * 1e-6 / matrix.states() as f64)?;
+    // Any higher rate is valid, and a chain that hardly moves needs one that 1/Λ can hold.
+    let largest = largest.max((1e-3 / duration).clamp(1e-307, 1.0));
     loop {
-        let mut walk = Walk::new(dynamics, leg.start)?;
-        let [at_start, largest] = walk.exit_rates()?;
-        // Any higher rate is valid, and a chain that hardly moves needs one that 1/Λ can hold.
-        let largest = largest.max((1e-3 / duration).clamp(1e-307, 1.0));
         let mut rate = largest;
-        while !short && !dynamics.backward && rate / 2.0 >= at_start.max(tuning.rate).max(16.0 / duration) {
+        while !short && !dynamics.backward && rate / 2.0 >= at_start.max(tuning.least_rate).max(16.0 / duration) {
             rate /= 2.0;
         }
         let drift = if short { 1.0 } else { tuning.drift_for(rate * duration, leg.tolerance) };
         // Nothing cancels in uniformization, so a few more steps resolve much smaller values.
         let tolerance = if drift < 1.0 { leg.tolerance } else { leg.tolerance * 1e-4 };
+        let (mut walk, inherited) = Walk::new(dynamics, leg.start, rate)?;
         let mut run = Run::new(task, Leg { tolerance, ..leg }, rate, drift)?;
         match run.step_through(&mut walk, done)? {
-            Ending::TooSlow => tuning.rate = 2.0 * rate,
+            Ending::TooSlow => tuning.least_rate = 2.0 * rate,
             Ending::BlewUp => tuning.raise_drift(rate * duration, leg.tolerance),
             ending => {
                 drop(walk);
                 tuning.rate = rate;
                 tuning.cancelled_terms |= drift < 1.0;
-                return run.arrive(ending == Ending::Late);
+                return run.arrive(inherited, ending == Ending::Late);
             }
         }
     }
@@ -289,7 +291,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn arrive(mut self, late: bool) -> Result<Arrival> {
+    fn arrive(mut self, inherited: Slack, late: bool) -> Result<Arrival> {
         let (task, leg) = (self.task, self.leg);
         let mut totals = std::mem::take(&mut self.totals).into_iter().peekable();
         let mut arrival = Arrival { snapshots: Vec::with_capacity(leg.stops.len()), end: None, late };
@@ -299,8 +301,7 @@ impl<'a> Run<'a> {
             let earlier = (!is_last).then(|| weights_for(&leg, stop, self.rate, self.drift));
             let weights = earlier.as_ref().unwrap_or(&self.last);
             let [slack, over_time] = self.slacks(weights, duration);
-            let [slack, over_time] =
-                [slack.after(leg.start.slack(), 1.0), over_time.after(leg.start.slack(), duration)];
+            let [slack, over_time] = [slack.after(inherited, 1.0), over_time.after(inherited, duration)];
 
             let mut moment = Moment { instant: None, integral: None, exits: slack };
             while let Some(Total { reading, mut vector, .. }) = totals.next_if(|total| total.stop == stop) {

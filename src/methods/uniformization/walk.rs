@@ -1,7 +1,7 @@
 //! The two vectors of an expansion, stepped in the norm of their dynamics.
 
-use super::{Dynamics, Probe, Start};
-use crate::engine::{Iterates, Max, Observe, Recurrence, Stepped, Sum, Tally, Vector};
+use super::{Dynamics, Probe, Slack, Start};
+use crate::engine::{Iterates, Max, Observe, Recurrence, Stepped, Sum, Vector};
 use crate::error::Result;
 
 /// The numbers in one step: next = (x·(Q + rate·I))·gain − memory·previous.
@@ -20,28 +20,38 @@ pub struct Walk<'a> {
     pub norm: f64,
 }
 
-impl<'a> Walk<'a> {
-    pub fn new(dynamics: Dynamics<'a>, start: Start<'_>) -> Result<Self> {
-        let iterates = dynamics.engine.iterates(start.load(&dynamics)?)?;
-        Ok(Self { dynamics, iterates, norm: start.norm(&dynamics)?.upper })
-    }
+/// The largest exit rate of a state that starts with more than `least` mass, and of any that moves.
+pub fn exit_rates(dynamics: &Dynamics<'_>, start: Start<'_>, least: f64) -> Result<[f64; 2]> {
+    let Dynamics { engine, moving, .. } = *dynamics;
+    let (held, any): (Max, Max) = engine.visit([&start.load(dynamics)?], [], |tile, [x], []| {
+        let largest = |counts: &dyn Fn(u64) -> bool| {
+            Max(tile.columns().filter(|&state| counts(state)).map(|state| tile.exit_rate(state)).fold(0.0, f64::max))
+        };
+        let holds_mass = tile.columns().fold(false, |any, state| any | (x.at(state) > least));
+        let held = if holds_mass { largest(&|state| x.at(state) > least) } else { Max(0.0) };
+        Ok((held, moving.map_or(Max(engine.matrix().largest_exit_rate()), |set| largest(&|state| set.contains(state)))))
+    })?;
+    Ok([held.0, any.0])
+}
 
-    /// The largest exit rate of a state that holds mass, and of any state that moves.
-    pub fn exit_rates(&self) -> Result<[f64; 2]> {
-        let Dynamics { engine, moving, .. } = self.dynamics;
-        let (held, any): (Max, Max) = engine.visit([self.iterates.current()], [], |tile, [x], []| {
-            let mut largest = (Max(0.0), Max(if moving.is_some() { 0.0 } else { engine.matrix().largest_exit_rate() }));
-            for state in tile.columns().filter(|&state| x.at(state) != 0.0) {
-                largest.0.merge(Max(tile.exit_rate(state)));
-            }
-            if let Some(moving) = moving {
-                tile.columns()
-                    .filter(|&state| moving.contains(state))
-                    .for_each(|state| largest.1.merge(Max(tile.exit_rate(state))));
-            }
-            Ok(largest)
-        })?;
-        Ok([held.0, any.0])
+impl<'a> Walk<'a> {
+    /// Also gives the slack of its first vector, which lacks the mass in states faster than `rate`.
+    pub fn new(dynamics: Dynamics<'a>, start: Start<'_>, rate: f64) -> Result<(Self, Slack)> {
+        let engine = dynamics.engine;
+        let mut first = start.load(&dynamics)?;
+        let mut dropped = Sum::default();
+        if rate < engine.matrix().largest_exit_rate() && !dynamics.backward {
+            dropped = engine.visit([], [&mut first], |tile, [], [x]| {
+                let mut dropped = Sum::default();
+                if x.iter().fold(false, |any, &value| any | (value != 0.0)) {
+                    let fast = x.iter_mut().zip(tile.columns()).filter(|(_, state)| tile.exit_rate(*state) > rate);
+                    fast.for_each(|(value, _)| dropped.add(std::mem::take(value)));
+                }
+                Ok(dropped)
+            })?;
+        }
+        let slack = Slack::new(0.0, 0.0, 2.0 * dropped.total()).after(start.slack(), 1.0);
+        Ok((Self { dynamics, iterates: engine.iterates(first)?, norm: start.norm(&dynamics)?.upper }, slack))
     }
 
     /// Adds the previous and the current vector to `sums`, reads `probes` from the current one, and steps.
