@@ -2,7 +2,7 @@
 
 use super::{Entry, Solution, Solver, Stats};
 use crate::check::symbolic;
-use crate::context::Context;
+use crate::context::{Context, Key};
 use crate::error::{Error, Result};
 use crate::formats::{self, ImportOptions, Importer, InitialChoice, StateValues};
 use crate::generate::{self, StateSpace};
@@ -23,6 +23,8 @@ pub struct Chain {
     work: Mutex<Work>,
     /// Whether it was read from a store, and so has checksums.
     pub(super) from_store: bool,
+    /// Stands for a model's text and constants in a checkpoint.
+    pub(super) key: Option<Key>,
 }
 
 enum Source {
@@ -51,7 +53,7 @@ impl Chain {
 
     fn new(source: Source, store: Option<Arc<Store>>, started: Instant) -> Self {
         let work = Mutex::new(Work { explored: None, store, spent: started.elapsed() });
-        Self { source, work, from_store: false }
+        Self { source, work, from_store: false, key: None }
     }
 
     /// The variables, labels and reward structures.
@@ -94,7 +96,7 @@ impl Chain {
             return Ok(store.clone());
         }
         let started = Instant::now();
-        let store = Arc::new(work.take_space(context, model)?.into_store()?);
+        let store = Arc::new(work.take_space(context, model)?.into_store(self.key)?);
         work.spent += started.elapsed();
         Ok(work.store.insert(store).clone())
     }

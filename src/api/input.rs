@@ -1,6 +1,7 @@
 //! Where a chain is read from, and which reader that takes.
 
 use super::{Chain, Example, Solver};
+use crate::context::Key;
 use crate::error::{AtPath, Error, Result};
 use crate::expr::Type;
 use crate::formats::{self, ImportOptions, InitialChoice, StateValues};
@@ -112,7 +113,10 @@ impl Solver {
         input.refuse_additions("a model")?;
         let (name, text) = (path.display().to_string(), input.text.clone().map_or_else(|| read_text(path), Ok)?);
         let compile = if petri::is_net_file(path) { compile_net } else { prism::compile };
-        Ok(Chain::of_model(compile(&name, &text, &input.constants)?, started))
+        let mut chain = Chain::of_model(compile(&name, &text, &input.constants)?, started);
+        chain.key =
+            self.context.checkpoint.is_some().then(|| Key::of(&(text, input.constants.iter().collect::<Vec<_>>())));
+        Ok(chain)
     }
 
     fn read_matrix(&self, input: &Input) -> Result<Store> {

@@ -1,13 +1,13 @@
 //! The settings that every job runs under.
 
 use crate::analysis::{Goal, Method};
-use crate::context::{Budget, Context, Observer};
+use crate::context::{Budget, Checkpoint, Context, Observer};
 use crate::error::{Error, Result};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The precision of a new [`Solver`].
 pub const DEFAULT_PRECISION: f64 = 1e-6;
@@ -71,6 +71,14 @@ impl Solver {
     /// Where temporary files go.
     pub fn scratch(self, folder: impl Into<PathBuf>) -> Self {
         self.with(|context| context.scratch = Some(folder.into()))
+    }
+
+    /// Keeps progress in `folder`, and resumes from what is there. `job` describes the chain and the
+    /// query in the caller's words, and a folder that was used under another description is refused.
+    /// Without an `interval`, saves are spaced to take a fortieth of the time.
+    pub fn checkpoint(self, folder: &Path, job: &str, interval: Option<Duration>) -> Result<Self> {
+        let checkpoint = Checkpoint::open(folder, job, interval)?;
+        Ok(self.with(|context| context.checkpoint = Some(Arc::new(checkpoint))))
     }
 
     /// When to stop, with the best bounds so far or with [`Error::TimeLimit`].

@@ -1,11 +1,13 @@
 //! What every stage of a job shares: threads, memory, scratch space, progress and cancellation.
 
 mod budget;
+mod checkpoint;
 mod host;
 mod observer;
 mod output;
 
 pub use budget::{Budget, Reclaim, Reservation, show_bytes};
+pub use checkpoint::{Checkpoint, Key};
 pub use observer::{Observer, Progress};
 pub use output::{Draft, write_whole};
 
@@ -27,6 +29,7 @@ pub struct Context {
     pub memory: Budget,
     /// Where temporary files go; a folder on a real disk if absent.
     pub scratch: Option<PathBuf>,
+    pub checkpoint: Option<Arc<Checkpoint>>,
     pub deadline: Option<Instant>,
     pub cancelled: Arc<AtomicBool>,
     pub observer: Option<Arc<dyn Observer>>,

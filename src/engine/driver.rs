@@ -7,7 +7,7 @@ use super::workspace::Workspaces;
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::store::stream::{ALIGNMENT, Buffer, Storage, Stream, open_storage};
-use crate::store::{Cached, MAX_TILE, Matrix};
+use crate::store::{Cached, MAX_TILE, Matrix, Tile};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -31,6 +31,8 @@ pub struct Driver {
     pub workers: usize,
     pub workspaces: Workspaces,
     pub passes: AtomicU64,
+    /// Loops that will save their state before they heed a cancellation.
+    pub resumables: AtomicU64,
     /// How many blocks the I/O thread may read ahead.
     buffers: usize,
     /// By order, without and with blocks to unpack.
@@ -72,11 +74,18 @@ impl Driver {
             workers: workers as usize,
             workspaces: Workspaces::default(),
             passes: AtomicU64::new(0),
+            resumables: AtomicU64::new(0),
             buffers: buffers as usize,
             schedules: Default::default(),
             reading: Mutex::new(None),
             _held: held,
         })
+    }
+
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.context
+            .check_cancelled()
+            .or_else(|error| if self.resumables.load(Ordering::Relaxed) > 0 { Ok(()) } else { Err(error) })
     }
 
     /// Reads blocks through `storage` from now on.
@@ -109,9 +118,12 @@ impl Prepared<'_> {
             true => Vec::new(),
             false => self.schedule.blocks().filter(|&block| !is_unpacked(&self.held[block])).collect(),
         };
+        let work = |unit, tile: Tile<'_>, workspace: &mut _| {
+            self.driver.check_cancelled().and_then(|()| work(unit, tile, workspace))
+        };
         let run = |stream: Option<&Stream>| {
             let supply = Supply::new(matrix, (&self.held, stream), &queue, workspaces, *workers);
-            Pass::new(context, self.schedule, &supply, *workers).run(workspaces, work)
+            Pass::new(context, self.schedule, &supply, *workers).run(workspaces, &work)
         };
         let Some(file) = matrix.file().filter(|_| self.held.iter().any(Option::is_none)) else { return run(None) };
 

@@ -139,7 +139,7 @@ impl Engine {
             if start >= states {
                 return Ok(());
             }
-            self.context().check_cancelled()?;
+            self.driver.check_cancelled()?;
             for first in (start..states.min(start + size)).step_by(PIECE as usize) {
                 let task = (start / size) as usize;
                 // SAFETY: the vectors have these states, and no other task does.

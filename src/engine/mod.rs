@@ -3,6 +3,7 @@
 //!
 //! Below, A is the rate matrix without its diagonal, and d holds the exit rates.
 
+mod checkpoint;
 mod driver;
 mod elementwise;
 mod kernel;
@@ -18,6 +19,7 @@ mod vector;
 mod window;
 mod workspace;
 
+pub use checkpoint::Resumable;
 pub use operator::Flows;
 pub use recurrence::{Iterates, Observe, Recurrence, Stepped};
 pub use set::StateSet;

@@ -88,7 +88,6 @@ impl<'a> Pass<'a> {
                 let index = units[0].block as usize;
                 let Some(block) = self.supply.take(index, workspace)? else { return Ok(()) };
                 for unit in units {
-                    self.context.check_cancelled()?;
                     if !self.wait_for(self.schedule.awaited(at), strand.start, &mut seen, workspace)? {
                         return Ok(());
                     }

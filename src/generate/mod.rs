@@ -4,7 +4,7 @@ mod cuts;
 mod patterns;
 mod source;
 
-use crate::context::Context;
+use crate::context::{Context, Key};
 use crate::diagram::{Forest, Node, Reachable};
 use crate::error::{Error, Result};
 use crate::model::{Model, Start};
@@ -39,7 +39,7 @@ pub fn explore(context: &Context, model: &Model) -> Result<StateSpace> {
 
 /// Explores the model and writes its matrix.
 pub fn store(context: &Context, model: &Model) -> Result<Store> {
-    explore(context, model)?.into_store()
+    explore(context, model)?.into_store(None)
 }
 
 impl StateSpace {
@@ -52,14 +52,14 @@ impl StateSpace {
         self.reachable.count_transitions()
     }
 
-    /// Writes the matrix.
-    pub fn into_store(self) -> Result<Store> {
+    /// Writes the matrix. `key` stands for the model, so that a checkpoint can keep the blocks.
+    pub fn into_store(self, key: Option<Key>) -> Result<Store> {
         let (context, mut vocabulary) = (self.context.clone(), self.reachable.model().vocabulary.clone());
         vocabulary.variables.truncate(self.variables);
         let factors = self.reachable.model().events.iter().flat_map(|event| &event.factors);
         factors.for_each(|factor| factor.add_findings(&mut vocabulary));
         let Plan { ranking, initial, tiling, source } = self.into_plan()?;
-        let matrix = Arc::new(Matrix::build(&context, tiling, &source)?);
+        let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &source, key)?);
         Ok(Store { matrix, vocabulary, initial, states: Arc::new(ranking), all_reachable: true })
     }
 

@@ -1,66 +1,49 @@
 //! Threads read a source's tiles and write them as blocks.
 
-use super::directory::{BlockEntry, Directory};
+use super::directory::BlockEntry;
 use super::draft::Draft;
 use super::encode::Encoder;
-use super::matrix::{BlockFile, Home, Matrix};
+use super::ledger::{Ledger, Part};
+use super::matrix::Matrix;
 use super::source::{ColumnReader, ColumnSource, Columns, Run, Tiling};
-use crate::context::{Context, Progress, Reservation};
-use crate::error::{AtPath, Result};
+use crate::context::{Context, Key};
+use crate::error::Result;
 use crate::simd::LANES;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 /// A block ends at the first tile that takes it past this size in memory.
 const BLOCK_BYTES: usize = 1 << 20;
-/// Blocks go to disk once they pass both this size together and a thousandth of the memory cap.
-const SMALL_STORE: u64 = 1 << 20;
 /// Memory for each thread's tables, beside the tile in hand.
 const WORKSPACE: u64 = 3 << 20;
 
-/// What the threads have written so far.
-struct Written {
-    blocks: Vec<(BlockEntry, Option<Arc<[u8]>>)>,
-    directory: Directory,
-    file: Option<Arc<BlockFile>>,
-    file_length: u64,
-    in_memory: Reservation,
-    states: u64,
-}
-
 impl Matrix {
     pub fn build(context: &Context, tiling: Tiling, source: &dyn ColumnSource) -> Result<Self> {
-        let stretches = stretches(&tiling);
-        let directory = Directory {
-            tiling: tiling.clone(),
-            transitions: 0,
-            largest_exit_rate: 0.0,
-            largest_in_degree: 0,
-            blocks: Vec::new(),
-            sources: vec![Box::default(); tiling.tiles()],
-        };
-        let in_memory = context.memory.reserve(0, "the store")?;
-        let written = Written { blocks: Vec::new(), directory, file: None, file_length: 0, in_memory, states: 0 };
-        let build = Build { context, tiling: &tiling, written: Mutex::new(written) };
+        Self::build_resumably(context, tiling, source, None)
+    }
+
+    /// `key` stands for all that the source depends on, so that a checkpoint can keep the blocks.
+    pub fn build_resumably(
+        context: &Context,
+        tiling: Tiling,
+        source: &dyn ColumnSource,
+        key: Option<Key>,
+    ) -> Result<Self> {
+        let build = Build { context, tiling: &tiling, ledger: Ledger::open(context, &tiling, key)? };
+        let (mut stretches, finished) = (stretches(&tiling), build.ledger.finished());
+        stretches.retain(|stretch| !finished.contains(&stretch.start));
         let workers = match stretches.len() {
-            1 => 1,
+            0 | 1 => 1,
             count => count.min(context.thread_count()).min((context.memory.available() / (2 * WORKSPACE)) as usize),
         };
         let next = AtomicUsize::new(0);
-        context.fan_out(workers, |_| {
+        let outcome = context.fan_out(workers, |_| {
             let queue = std::iter::from_fn(|| stretches.get(next.fetch_add(1, Ordering::Relaxed)).cloned());
             let outcome = source.reader().and_then(|mut reader| build.work(&mut *reader, queue));
             outcome.inspect_err(|_| next.store(stretches.len(), Ordering::Relaxed))
-        })?;
-
-        let Written { mut blocks, mut directory, file, in_memory, .. } =
-            build.written.into_inner().expect("no thread panicked");
-        blocks.sort_unstable_by_key(|(entry, _)| entry.tiles.start);
-        let bytes;
-        (directory.blocks, bytes) = blocks.into_iter().unzip();
-        Matrix::new(context, directory, Home { bytes, file, _held: Some(in_memory) })
+        });
+        outcome.and(build.ledger.save())?;
+        build.ledger.into_matrix()
     }
 
     /// A small matrix from `(from, to, rate)` in any order.
@@ -106,26 +89,23 @@ fn stretches(tiling: &Tiling) -> Vec<Range<usize>> {
 struct Build<'a> {
     context: &'a Context,
     tiling: &'a Tiling,
-    written: Mutex<Written>,
+    ledger: Ledger<'a>,
 }
 
 impl Build<'_> {
-    fn written(&self) -> std::sync::MutexGuard<'_, Written> {
-        self.written.lock().expect("no thread panicked")
-    }
-
     fn work(&self, reader: &mut dyn ColumnReader, queue: impl Iterator<Item = Range<usize>>) -> Result<()> {
         const PURPOSE: &str = "writing the store";
         let (mut encoder, mut draft, mut content) = (Encoder::default(), Draft::default(), Columns::default());
         let mut held = self.context.memory.reserve(0, PURPOSE)?;
         for stretch in queue {
+            let mut part = Part { first_tile: stretch.start, ..Part::default() };
             let mut first_tile = stretch.start;
             for tile in stretch.clone() {
                 self.context.keep_going()?;
                 let columns = self.tiling.columns(tile);
                 let width = columns.end - columns.start;
                 if draft.size() > BLOCK_BYTES || !draft.has_room_for(width.div_ceil(LANES as u64) as usize) {
-                    self.finish_block(first_tile..tile, &mut draft)?;
+                    self.finish_block(first_tile..tile, &mut draft, &mut part)?;
                     first_tile = tile;
                 }
                 content.runs.clear();
@@ -135,45 +115,20 @@ impl Build<'_> {
                 let needed = 2 * tile_bytes + WORKSPACE.min(self.tiling.states() * 256);
                 held.resize(held.bytes().max(needed), PURPOSE)?;
                 let encoded = encoder.encode(self.tiling, tile, &mut content, &mut draft)?;
-
-                let mut written = self.written();
-                written.states += width;
-                let directory = &mut written.directory;
-                directory.transitions += encoded.transitions;
-                directory.largest_exit_rate = directory.largest_exit_rate.max(encoded.largest_exit_rate);
-                directory.largest_in_degree = directory.largest_in_degree.max(draft.largest_in_degree);
-                directory.sources[tile] = encoded.sources.into();
+                part.transitions += encoded.transitions;
+                part.largest_exit_rate = part.largest_exit_rate.max(encoded.largest_exit_rate);
+                part.sources.push(encoded.sources.into());
             }
-            self.finish_block(first_tile..stretch.end, &mut draft)?;
+            self.finish_block(first_tile..stretch.end, &mut draft, &mut part)?;
+            part.largest_in_degree = draft.largest_in_degree;
+            self.ledger.add(part)?;
         }
         Ok(())
     }
 
-    fn finish_block(&self, tiles: Range<usize>, draft: &mut Draft) -> Result<()> {
+    fn finish_block(&self, tiles: Range<usize>, draft: &mut Draft, part: &mut Part) -> Result<()> {
         let (bytes, unpacked_bytes) = draft.pack(self.tiling.states());
-        let length = bytes.len() as u64;
-        let mut entry = BlockEntry { tiles, position: 0, length, checksum: crc32fast::hash(&bytes), unpacked_bytes };
-        let mut written = self.written();
-        let fraction = Some(written.states as f64 / self.tiling.states() as f64);
-        let total = written.in_memory.bytes() + length;
-        if written.file.is_none() && (total <= SMALL_STORE || total <= self.context.memory.cap() / 1024) {
-            written.in_memory.resize(total, "the store")?;
-            written.blocks.push((entry, Some(bytes.into())));
-            drop(written);
-        } else {
-            let file = match &written.file {
-                Some(file) => file.clone(),
-                None => Arc::new(BlockFile::new(self.context.scratch_file()?.into(), self.context.scratch_folder())),
-            };
-            let position = written.file_length;
-            entry.position = position;
-            written.file_length += length;
-            written.file = Some(file.clone());
-            written.blocks.push((entry, None));
-            drop(written);
-            file.file.write_all_at(&bytes, position).at(&file.path)?;
-        }
-        self.context.progress(Progress { stage: "generating", fraction, ..Progress::default() });
-        Ok(())
+        let (length, checksum) = (bytes.len() as u64, crc32fast::hash(&bytes));
+        self.ledger.place(BlockEntry { tiles, position: 0, length, checksum, unpacked_bytes }, bytes, part)
     }
 }

@@ -6,7 +6,7 @@ use super::directory::Directory;
 use super::source::Tiling;
 use super::tile::Tile;
 use super::unpack::{Expected, Unpacker};
-use crate::context::{Context, Reservation};
+use crate::context::{Context, Key, Reservation};
 use crate::error::{AtPath, Error, Result};
 use std::borrow::Cow;
 use std::fs::File;
@@ -84,6 +84,12 @@ impl Matrix {
     /// The most entries that any column holds.
     pub fn largest_in_degree(&self) -> u64 {
         self.directory.largest_in_degree
+    }
+
+    /// Differs between matrices that differ, or whose states are in another order.
+    pub fn key(&self) -> Key {
+        let checksums: Vec<u32> = self.directory.blocks.iter().map(|block| block.checksum).collect();
+        Key::of(&(self.tiling(), self.transitions(), checksums))
     }
 
     pub fn tiling(&self) -> &Tiling {

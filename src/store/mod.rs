@@ -8,6 +8,7 @@ mod directory;
 mod draft;
 mod encode;
 mod file;
+mod ledger;
 mod matrix;
 mod section;
 mod source;

@@ -203,6 +203,12 @@ pub struct Common {
     /// Where temporary stores and vectors go [default: a folder on a real disk]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
     pub scratch: Option<PathBuf>,
+    /// Keep progress there, and resume from it when the same command is run again
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
+    pub checkpoint: Option<PathBuf>,
+    /// Time between checkpoints [default: so that they take a fortieth of the run]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "checkpoint", help_heading = "Resources")]
+    pub checkpoint_interval: Option<Duration>,
 }
 
 fn method() -> impl TypedValueParser<Value = Method> {

@@ -1,6 +1,7 @@
 //! The `ctmc` command: arguments in, the library's answers out.
 
 mod arguments;
+mod identity;
 mod job;
 mod json;
 mod print;

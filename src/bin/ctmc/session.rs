@@ -17,7 +17,7 @@ use std::time::Instant;
 pub fn run(job: Job<'_>) -> Result<Status> {
     let signals = Signals::catch().map_err(|error| Error::Resources(format!("cannot catch signals: {error}")))?;
     let monitor = Arc::new(Monitor::new(job.common.quiet));
-    let solver = solver(&job).cancel_flag(signals.cancelled.clone()).observer(monitor.clone());
+    let solver = solver(&job)?.cancel_flag(signals.cancelled.clone()).observer(monitor.clone());
     let status = run_all(&job, &solver, &monitor);
     monitor.clear();
     if matches!(status, Err(Error::Cancelled)) {
@@ -96,7 +96,7 @@ fn check_destinations(job: &Job<'_>, runs: usize) -> Result<()> {
     }
 }
 
-fn solver(job: &Job<'_>) -> Solver {
+fn solver(job: &Job<'_>) -> Result<Solver> {
     let mut solver = Solver::new();
     if let Some(analysis) = job.analysis {
         solver = solver.precision(analysis.precision).method(analysis.method);
@@ -113,7 +113,10 @@ fn solver(job: &Job<'_>) -> Solver {
     if let Some(folder) = &job.common.scratch {
         solver = solver.scratch(folder);
     }
-    solver
+    match &job.common.checkpoint {
+        Some(folder) => solver.checkpoint(folder, &crate::identity::of_command()?, job.common.checkpoint_interval),
+        None => Ok(solver),
+    }
 }
 
 fn printer(job: &Job<'_>) -> Printer {

@@ -1,0 +1,58 @@
+//! Describes the command's chain and query, so that a checkpoint can tell them from any other.
+
+use crate::arguments::Arguments;
+use clap::CommandFactory;
+use ctmc::context::Key;
+use ctmc::{Error, Result};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+/// A run may resume with other resources, or other output.
+const FREE_TO_CHANGE: [&str; 11] = [
+    "memory",
+    "threads",
+    "time_limit",
+    "scratch",
+    "checkpoint",
+    "checkpoint_interval",
+    "json",
+    "csv",
+    "quiet",
+    "output",
+    "report",
+];
+/// So much of each end of a file is hashed. Records are also keyed by their whole model or matrix.
+const END: u64 = 1 << 20;
+
+/// A line for each argument, with a file's content in place of its name.
+pub fn of_command() -> Result<String> {
+    let command = Arguments::command();
+    let matches = command.clone().get_matches();
+    let Some((name, given)) = matches.subcommand() else { return Ok(String::new()) };
+    let mut lines = format!("command: {name}\n");
+    let arguments = command.find_subcommand(name).into_iter().flat_map(|command| command.get_arguments());
+    for id in arguments.map(|argument| argument.get_id().as_str()).filter(|id| !FREE_TO_CHANGE.contains(id)) {
+        for value in given.try_get_raw(id).ok().flatten().into_iter().flatten() {
+            let path = Path::new(value);
+            let shown = match path.is_file() {
+                true => format!(
+                    "a file with hash {}",
+                    hash(path).map_err(|source| Error::Io { path: path.into(), source })?
+                ),
+                false => value.to_string_lossy().into(),
+            };
+            lines += &format!("{id}: {shown}\n");
+        }
+    }
+    Ok(lines)
+}
+
+fn hash(path: &Path) -> io::Result<Key> {
+    let (mut file, mut ends) = (File::open(path)?, Vec::new());
+    let length = file.metadata()?.len();
+    (&mut file).take(END).read_to_end(&mut ends)?;
+    file.seek(SeekFrom::Start(length.saturating_sub(END).max(END)))?;
+    file.read_to_end(&mut ends)?;
+    Ok(Key::of(&(length, ends)))
+}
