@@ -5,7 +5,7 @@ from typing import TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Chain", "Job", "Distribution", "VERSION"]
+__all__ = ["VERSION", "Chain", "Distribution", "Job"]
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Values: TypeAlias = NDArray[np.float64]

@@ -32,7 +32,8 @@ def data_folder(with_command: bool) -> Iterator[None]:
 
 
 def hook(name: str, with_command: bool = False) -> Callable[..., Any]:
-    return data_folder(with_command)(getattr(maturin, name))
+    maturins: Callable[..., Any] = getattr(maturin, name)
+    return data_folder(with_command)(maturins)
 
 
 build_wheel = hook("build_wheel", with_command=True)
