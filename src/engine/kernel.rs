@@ -149,7 +149,6 @@ impl<'a> Operands<'a> {
         let (_, groups, exit) = self.slice(simd, index);
         let at = index * LANES;
         let Some(plain) = &self.plain else {
-            return (self.gather::<S, false>(simd, groups, at, simd.splat(0.0)), exit);
             if groups.len() > STRETCH {
                 return (self.gather_long(simd, groups, at), exit);
             }
