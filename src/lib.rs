@@ -100,6 +100,9 @@ pub mod analysis;
 #[doc(hidden)]
 pub mod check;
 
+#[doc(hidden)]
+pub mod lumping;
+
 mod api;
 
 pub use analysis::{Method, Shortfall};
@@ -110,6 +113,7 @@ pub use context::{Observer, Progress};
 pub use error::{Error, Result};
 pub use expr::{Binary, Expr, Type, Unary};
 pub use formats::{InitialChoice, StateValues};
+pub use lumping::{Cause, Difference};
 pub use model::{Definition, Event, Factor, Label, Model, Reward, Rule, Start, Variable, Vocabulary};
 pub use num_bigint::BigUint;
 pub use prism::Constants;

@@ -12,7 +12,7 @@ use crate::states::StateFunction;
 
 /// As `analysis::long_run`.
 pub fn long_run(engine: &Engine, origin: Origin<'_>, measures: &[Measure<'_>], goal: Goal) -> Result<Answer> {
-    let drift = Drift::new(engine, goal, Some(0.0), true);
+    let drift = Drift::new(engine, goal, None, true);
     let (mut answer, layout) = drift.ask(measures, |measures| super::long_run(engine, origin, measures, drift.goal))?;
     drift.widen_answer(&mut answer, &layout, true)?;
     Ok(answer)
@@ -21,7 +21,8 @@ pub fn long_run(engine: &Engine, origin: Origin<'_>, measures: &[Measure<'_>], g
 /// As `analysis::absorption`.
 pub fn absorption(engine: &Engine, origin: Origin<'_>, measures: &[Measure<'_>], goal: Goal) -> Result<Absorption> {
     let drift = Drift::new(engine, goal, None, true);
-    let (mut found, layout) = drift.ask(measures, |measures| super::absorption(engine, origin, measures, drift.goal))?;
+    let (mut found, layout) =
+        drift.ask(measures, |measures| super::absorption(engine, origin, measures, drift.goal))?;
     drift.widen_answer(&mut found.answer, &layout, false)?;
     found.time = drift.widen(found.time, Size::Own);
     found.fates.iter_mut().for_each(|fate| fate.probability = drift.widen(fate.probability, Size::Probability));
@@ -40,7 +41,13 @@ pub fn until_exit(
     let measures: Vec<Measure<'_>> = questions.iter().map(|&question| measure_of(question)).collect();
     let (mut answer, layout) = drift.ask(&measures, |measures| {
         let sizes = measures[questions.len()..].iter().copied().map(Question::Accumulates);
-        super::until_exit(engine, origin, inside, &questions.iter().copied().chain(sizes).collect::<Vec<_>>(), drift.goal)
+        super::until_exit(
+            engine,
+            origin,
+            inside,
+            &questions.iter().copied().chain(sizes).collect::<Vec<_>>(),
+            drift.goal,
+        )
     })?;
     drift.widen_answer(&mut answer, &layout, true)?;
     Ok(answer)
@@ -56,7 +63,8 @@ pub fn transient(
     goal: Goal,
 ) -> Result<Vec<Answer>> {
     let at = |time: f64| Drift::new(engine, goal, Some(time), false);
-    let (mut answers, layout) = at(0.0).ask(measures, |measures| super::transient(engine, origin, times, reading, measures, at(0.0).goal))?;
+    let (mut answers, layout) =
+        at(0.0).ask(measures, |measures| super::transient(engine, origin, times, reading, measures, at(0.0).goal))?;
     for (answer, &time) in answers.iter_mut().zip(times) {
         at(time).widen_answer(answer, &layout, reading == Reading::Instant)?;
     }
@@ -85,12 +93,19 @@ pub fn passage(
     if ever.share == 0.0 {
         return Ok(found);
     }
-    found.reached.iter_mut().zip(times).for_each(|(reached, &time)| *reached = by(time).widen(*reached, Size::Probability));
-    (found.eventually, found.mean) = (ever.widen(found.eventually, Size::Probability), ever.widen(found.mean, Size::Own));
+    found
+        .reached
+        .iter_mut()
+        .zip(times)
+        .for_each(|(reached, &time)| *reached = by(time).widen(*reached, Size::Probability));
+    (found.eventually, found.mean) =
+        (ever.widen(found.eventually, Size::Probability), ever.widen(found.mean, Size::Own));
 
     // Up to the horizon, the other chain reaches a level between when this one reaches two nearby levels.
-    let horizon = 2.0 * found.quantiles.iter().map(|time| time.upper).filter(|time| time.is_finite()).fold(0.0, f64::max);
-    let nearby: Vec<Bounds> = levels.iter().map(|&level| by(horizon).widen(Bounds::exact(level), Size::Probability)).collect();
+    let horizon =
+        2.0 * found.quantiles.iter().map(|time| time.upper).filter(|time| time.is_finite()).fold(0.0, f64::max);
+    let nearby: Vec<Bounds> =
+        levels.iter().map(|&level| by(horizon).widen(Bounds::exact(level), Size::Probability)).collect();
     let ends: Vec<f64> = nearby.iter().flat_map(|level| [level.lower, level.upper]).collect();
     let shifted = super::passage(engine, origin, target, &[], &ends, Goal { precision: goal.precision / 4.0, ..goal })?;
     for ((time, ends), &level) in found.quantiles.iter_mut().zip(shifted.quantiles.chunks(2)).zip(levels) {
@@ -112,7 +127,12 @@ pub fn long_run_per_state(engine: &Engine, measure: Measure<'_>, goal: Goal) -> 
 }
 
 /// As `analysis::until_exit_per_state`.
-pub fn until_exit_per_state(engine: &Engine, inside: &StateSet, question: Question<'_>, goal: Goal) -> Result<Enclosure> {
+pub fn until_exit_per_state(
+    engine: &Engine,
+    inside: &StateSet,
+    question: Question<'_>,
+    goal: Goal,
+) -> Result<Enclosure> {
     let drift = Drift::new(engine, goal, None, true);
     drift.per_state(measure_of(question), true, &|measure| {
         let question = if matches!(question, Question::Enters(_)) { question } else { Question::Accumulates(measure) };
@@ -130,7 +150,8 @@ pub fn transient_per_state(
     goal: Goal,
 ) -> Result<Enclosure> {
     let drift = Drift::new(forward, goal, Some(time), false);
-    let solve = |measure: Measure<'_>| super::transient_per_state(forward, backward, time, reading, measure, drift.goal);
+    let solve =
+        |measure: Measure<'_>| super::transient_per_state(forward, backward, time, reading, measure, drift.goal);
     drift.per_state(measure, reading == Reading::Instant, &solve)
 }
 
@@ -201,7 +222,8 @@ impl<'a> Drift<'a> {
         if matrix.drift() == 0.0 {
             return Self { engine, share: 0.0, goal };
         }
-        let timed = time.filter(|&time| time > 0.0).map_or(0.0, |time| 5.1 * matrix.largest_exit_rate() * time + 6000.0);
+        let timed =
+            time.filter(|&time| time > 0.0).map_or(0.0, |time| 5.1 * matrix.largest_exit_rate() * time + 6000.0);
         let untimed = if for_ever { 2.0 * engine.states() as f64 } else { 0.0 };
         let share = 1.001 * (matrix.drift() * (timed + untimed + 4.0)).exp_m1();
         Self { engine, share, goal: Goal { precision: goal.precision / 2.0, ..goal } }
@@ -232,7 +254,11 @@ impl<'a> Drift<'a> {
     }
 
     /// Asks about `measures`, and then about the absolute value of each one that can be negative.
-    fn ask<T>(&self, measures: &[Measure<'_>], solve: impl FnOnce(&[Measure<'_>]) -> Result<T>) -> Result<(T, Vec<Sign>)> {
+    fn ask<T>(
+        &self,
+        measures: &[Measure<'_>],
+        solve: impl FnOnce(&[Measure<'_>]) -> Result<T>,
+    ) -> Result<(T, Vec<Sign>)> {
         let signs = measures.iter().map(|&measure| self.sign(measure)).collect::<Result<Vec<_>>>()?;
         let signed = measures.iter().zip(&signs).filter(|&(_, &sign)| sign == Sign::Any);
         let sizes: Vec<Absolute<'_>> = signed.map(|(measure, _)| Absolute(measure.function)).collect();
@@ -274,7 +300,8 @@ impl<'a> Drift<'a> {
             return Ok(found);
         }
         let (sign, absolute) = (self.sign(measure)?, Absolute(measure.function));
-        let sizes = (sign == Sign::Any).then(|| solve(Measure { function: &absolute, indicator: false })).transpose()?;
+        let sizes =
+            (sign == Sign::Any).then(|| solve(Measure { function: &absolute, indicator: false })).transpose()?;
         let own = if sign == Sign::Indicator && probabilities { Size::Probability } else { Size::Own };
         let (inputs, share): (Vec<_>, _) = (sizes.iter().map(|sizes| &sizes.upper).collect(), self.share);
         self.engine.zip_many(&mut [&mut found.lower, &mut found.upper], &inputs, |_, ends, sizes| {

@@ -12,6 +12,8 @@ pub use unbounded::{absorption, long_run, long_run_enclosure, long_run_per_state
 mod transient;
 pub use transient::{Passage, Reading, Until, passage, transient, transient_per_state, until, until_per_state};
 
+pub mod drift;
+
 pub use query::{
     Absorption, Answer, Distribution, Enclosure, Fate, Goal, Measure, Method, Origin, Question, Shortfall,
 };

@@ -2,7 +2,7 @@
 
 use super::query::Measures;
 use super::{Chain, Distribution, Entry, Outcome, Query, Solver};
-use crate::analysis::{self, Answer, Origin, Reading, Shortfall};
+use crate::analysis::{self, Answer, Origin, Reading, Shortfall, drift};
 use crate::bounds::{Bounds, ROUNDOFF, add_up, mul_up};
 use crate::engine::{Engine, Vector};
 use crate::error::{Error, Result};
@@ -22,7 +22,7 @@ impl Solver {
         let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(chain, query)?);
         let mut analysis = Analysis::start(self, chain)?;
         let answer = wanted.with((&analysis.store, &analysis.engine, goal), |measures| {
-            analysis::long_run(&analysis.engine, analysis.origin(), measures, goal)
+            drift::long_run(&analysis.engine, analysis.origin(), measures, goal)
         })?;
         analysis.record(wanted.names(), None, false, answer);
         analysis.finish()
@@ -37,7 +37,7 @@ impl Solver {
         let mut analysis = Analysis::start(self, chain)?;
         let analysis::Absorption { mut fates, time, answer } = wanted
             .with((&analysis.store, &analysis.engine, goal), |measures| {
-                analysis::absorption(&analysis.engine, analysis.origin(), measures, goal)
+                drift::absorption(&analysis.engine, analysis.origin(), measures, goal)
             })?;
         analysis.push("time to absorption".into(), None, time);
         analysis.record(wanted.accumulated_names(), None, true, answer);
@@ -78,7 +78,7 @@ impl Solver {
         let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(chain, query)?);
         let mut analysis = Analysis::start(self, chain)?;
         let answers = wanted.with((&analysis.store, &analysis.engine, goal), |measures| {
-            analysis::transient(&analysis.engine, analysis.origin(), times, reading, measures, goal)
+            drift::transient(&analysis.engine, analysis.origin(), times, reading, measures, goal)
         })?;
         for (&time, answer) in times.iter().zip(answers) {
             analysis.record(wanted.names(), Some(time), reading == Reading::Cumulative, answer);
@@ -98,7 +98,7 @@ impl Solver {
         let engine = &analysis.engine;
         let states =
             wanted.with((&analysis.store, engine, goal), |measures| engine.states_where(measures[0].function))?;
-        let passage = analysis::passage(engine, analysis.origin(), &states, times, quantiles, goal)?;
+        let passage = drift::passage(engine, analysis.origin(), &states, times, quantiles, goal)?;
         for (&time, reached) in times.iter().zip(passage.reached) {
             analysis.push(target.into(), Some(time), reached);
         }

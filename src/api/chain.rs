@@ -74,6 +74,11 @@ impl Chain {
         self.work().store.is_some()
     }
 
+    /// Its model, unless the matrix exists.
+    pub(super) fn unbuilt_model(&self) -> Option<&Model> {
+        if let (Source::Model(model), false) = (&self.source, self.is_built()) { Some(model) } else { None }
+    }
+
     /// The state that a matrix file names so.
     pub(super) fn state_named(&self, name: &str) -> Result<Option<u64>> {
         match &self.source {
@@ -274,9 +279,14 @@ impl Solver {
         chain.solution(&*chain.store(&self.context)?, "", 0, Duration::ZERO)
     }
 
+    /// Fails if [`Solver::save`] would refuse `path`, so that a long job need not run first.
+    pub fn check_store_path(path: &Path) -> Result<()> {
+        Store::check_destination(path)
+    }
+
     /// Writes a store, which appears only when complete and replaces only another store.
     pub fn save(&self, chain: &Chain, path: &Path) -> Result<()> {
-        Store::check_destination(path)?;
+        Self::check_store_path(path)?;
         chain.store(&self.context)?.save(&self.context, path)
     }
 

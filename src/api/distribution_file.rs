@@ -18,6 +18,8 @@ pub struct DistributionFile {
     draft: Draft,
     path: PathBuf,
     npy: bool,
+    /// The heading of a column that holds integers, in place of a distribution.
+    integers: Option<&'static str>,
 }
 
 impl DistributionFile {
@@ -26,9 +28,13 @@ impl DistributionFile {
         let path = path.as_ref();
         let ends_in = |ending| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(ending));
         if !ends_in("csv") && !ends_in("npy") {
-            return Err(Error::Usage(format!("{}: a distribution is written as .csv or .npy", path.display())));
+            return Err(Error::Usage(format!("{}: values for each state are written as .csv or .npy", path.display())));
         }
-        Ok(Self { draft: Draft::create(path)?, path: path.to_owned(), npy: ends_in("npy") })
+        Ok(Self { draft: Draft::create(path)?, path: path.to_owned(), npy: ends_in("npy"), integers: None })
+    }
+
+    pub(super) fn of_integers(self, heading: &'static str) -> Self {
+        Self { integers: Some(heading), ..self }
     }
 
     /// Writes a column for each of these distributions of one chain.
@@ -60,7 +66,7 @@ impl DistributionFile {
         header.extend(variables.iter().map(|variable| spreadsheet_text(&variable.name).into_owned()));
         header.extend(distributions.iter().map(|distribution| match distribution.time {
             Some(time) => format!("t={time}"),
-            None => if distribution.durations { "time" } else { "probability" }.into(),
+            None => self.integers.unwrap_or(if distribution.durations { "time" } else { "probability" }).into(),
         }));
         out.write_record(header).map_err(failure)?;
 
@@ -70,11 +76,12 @@ impl DistributionFile {
                 out.write_field(&*spreadsheet_text(&store.states.name(state)?.unwrap_or_default())).map_err(failure)?;
             }
             for (column, &value) in row.iter().enumerate() {
-                let text = match variables.get(column).map(|variable| variable.kind) {
-                    Some(Type::Bool) => ["false", "true"][usize::from(value != 0.0)],
-                    Some(Type::Int) => integer.format(value as i64),
-                    Some(Type::Real) | None => double.format(value),
-                };
+                let text =
+                    match variables.get(column).map(|variable| variable.kind).or(self.integers.map(|_| Type::Int)) {
+                        Some(Type::Bool) => ["false", "true"][usize::from(value != 0.0)],
+                        Some(Type::Int) => integer.format(value as i64),
+                        Some(Type::Real) | None => double.format(value),
+                    };
                 out.write_field(text).map_err(failure)?;
             }
             out.write_record(None::<&str>).map_err(failure)

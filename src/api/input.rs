@@ -70,6 +70,20 @@ impl Input {
         self
     }
 
+    /// Whether it is a matrix file, which can be given an initial state, rewards and labels.
+    pub fn is_matrix(&self) -> bool {
+        !self.is_saved_store() && formats::is_matrix_file(&self.path)
+    }
+
+    /// Whether it is a model or a net, which can be given constants.
+    pub fn is_model(&self) -> bool {
+        !self.is_saved_store() && !formats::is_matrix_file(&self.path)
+    }
+
+    fn is_saved_store(&self) -> bool {
+        self.text.is_none() && is_store(&self.path).is_ok_and(|found| found)
+    }
+
     fn refuse_constants(&self, kind: &str) -> Result<()> {
         self.constants.iter().next().map_or(Ok(()), |(name, _)| {
             Err(Error::Input(format!("{} is {kind}, and has no constant `{name}` to set", self.path.display())))

@@ -61,7 +61,11 @@ impl Properties {
     }
 
     fn compile(&self, chain: &Chain) -> Result<prism::Properties> {
-        self.parse()?.compile(chain.vocabulary(), &self.constants, &|name| chain.state_named(name))
+        self.compile_with(chain, chain.vocabulary())
+    }
+
+    pub(super) fn compile_with(&self, chain: &Chain, names: &crate::Vocabulary) -> Result<prism::Properties> {
+        self.parse()?.compile(names, &self.constants, &|name| chain.state_named(name))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::checker::{Checker, Start};
 use super::interval::ANYTHING;
 use super::task::{self, Bracket, Function, Paths, Quantity, Task};
-use crate::analysis::{self, Answer, Origin, Question, Reading, Shortfall};
+use crate::analysis::{Answer, Origin, Question, Reading, Shortfall, drift};
 use crate::bounds::Bounds;
 use crate::engine::StateSet;
 use crate::error::Result;
@@ -124,12 +124,12 @@ impl Checker<'_> {
         let functions: Vec<_> = quantities.into_iter().map(|quantity| self.function(quantity)).collect();
         let measures: Vec<_> = functions.iter().map(Function::measure).collect();
         Ok(match (batch, &tasks[0]) {
-            (Batch::LongRun, _) => analysis::long_run(engine, origin, &measures, goal)?.into(),
+            (Batch::LongRun, _) => drift::long_run(engine, origin, &measures, goal)?.into(),
             (Batch::Timed(reading), _) => {
                 let mut times = Vec::new();
                 let time = |task: &Task| if let Task::Timed(_, time, _) = task { Some(*time) } else { None };
                 let moments: Vec<_> = tasks.iter().filter_map(time).map(|time| position(&mut times, time)).collect();
-                let answers = analysis::transient(engine, origin, &times, *reading, &measures, goal)?;
+                let answers = drift::transient(engine, origin, &times, *reading, &measures, goal)?;
                 let values = moments.iter().zip(positions.iter().flatten()).map(|(&at, &of)| answers[at].values[of]);
                 let shortfall = answers.iter().find_map(|answer| answer.shortfall.clone());
                 Solved { values: values.collect(), shortfall, method: answers[0].method }
@@ -139,11 +139,11 @@ impl Checker<'_> {
                     Task::Path(Paths::Until { goal, .. }) => Some(Question::Enters(goal)),
                     _ => Some(Question::Accumulates(measures[position?])),
                 });
-                analysis::until_exit(engine, origin, inside, &questions.collect::<Vec<_>>(), goal)?.into()
+                drift::until_exit(engine, origin, inside, &questions.collect::<Vec<_>>(), goal)?.into()
             }
             (_, Task::Path(Paths::Next(target))) => Solved::by_graph(vec![super::next::from(engine, start, target)?]),
             (_, Task::Path(Paths::Until { stay, goal: target, window, negated })) => {
-                analysis::until(engine, origin, task::until(stay, target, *window, *negated), goal)?.into()
+                drift::until(engine, origin, task::until(stay, target, *window, *negated), goal)?.into()
             }
             _ => Solved::by_graph(vec![Bounds::exact(f64::INFINITY); tasks.len()]),
         })

@@ -1,7 +1,7 @@
 //! The probability that the next transition leads into a set. Self-loops are transitions, and a
 //! deadlock is taken to have one.
 
-use crate::analysis::Enclosure;
+use crate::analysis::{Enclosure, drift};
 use crate::bounds::Bounds;
 use crate::engine::{Direction, Engine, StateSet};
 use crate::error::Result;
@@ -45,11 +45,11 @@ pub(super) fn from(engine: &Engine, origin: &[(u64, f64)], target: &StateSet) ->
         Ok(())
     })?;
     let terms = origin.iter().zip(splits).map(|((_, weight), split)| Bounds::exact(*weight) * split.probability());
-    Ok(terms.sum::<Bounds>().within(0.0, 1.0))
+    Ok(drift::next(engine.matrix().drift(), terms.sum::<Bounds>().within(0.0, 1.0)))
 }
 
 /// From every state. `backward` runs on the transposed matrix.
-pub(super) fn per_state(backward: &Engine, target: &StateSet) -> Result<Enclosure> {
+pub(super) fn per_state(backward: &Engine, drift: f64, target: &StateSet) -> Result<Enclosure> {
     let (mut lower, mut upper) = (backward.vector()?, backward.vector()?);
     backward.visit([], [&mut lower, &mut upper], |tile, [], [lower, upper]| {
         let first = tile.columns().start;
@@ -57,7 +57,7 @@ pub(super) fn per_state(backward: &Engine, target: &StateSet) -> Result<Enclosur
         tile.for_each_entry(|to, from, rate| splits[(from - first) as usize].add(target.contains(to), rate));
         for (at, mut split) in splits.into_iter().enumerate() {
             split.add_self_loop(tile, first + at as u64, target);
-            let probability = split.probability();
+            let probability = drift::next(drift, split.probability());
             (lower[at], upper[at]) = (probability.lower, probability.upper);
         }
         Ok(())

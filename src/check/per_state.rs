@@ -2,7 +2,7 @@
 
 use super::checker::Checker;
 use super::task::{self, Bracket, Paths, Task};
-use crate::analysis::{self, Enclosure, Question};
+use crate::analysis::{Enclosure, Question, drift};
 use crate::engine::{StateSet, Vector};
 use crate::error::Result;
 use crate::graph;
@@ -30,17 +30,19 @@ impl Checker<'_> {
         let (engine, goal) = (self.engine, self.goal);
         let accumulated = |quantity, inside: &StateSet| {
             let function = self.function(quantity);
-            analysis::until_exit_per_state(engine, inside, Question::Accumulates(function.measure()), goal)
+            drift::until_exit_per_state(engine, inside, Question::Accumulates(function.measure()), goal)
         };
         match task {
-            Task::Path(Paths::Next(target)) => super::next::per_state(self.backward()?, target),
-            Task::Path(Paths::Until { stay, goal: target, window, negated }) => {
-                analysis::until_per_state(engine, self.backward()?, task::until(stay, target, *window, *negated), goal)
+            Task::Path(Paths::Next(target)) => {
+                super::next::per_state(self.backward()?, engine.matrix().drift(), target)
             }
-            Task::LongRun(quantity) => analysis::long_run_per_state(engine, self.function(quantity).measure(), goal),
+            Task::Path(Paths::Until { stay, goal: target, window, negated }) => {
+                drift::until_per_state(engine, self.backward()?, task::until(stay, target, *window, *negated), goal)
+            }
+            Task::LongRun(quantity) => drift::long_run_per_state(engine, self.function(quantity).measure(), goal),
             Task::Timed(reading, time, quantity) => {
                 let function = self.function(quantity);
-                analysis::transient_per_state(engine, self.backward()?, *time, *reading, function.measure(), goal)
+                drift::transient_per_state(engine, self.backward()?, *time, *reading, function.measure(), goal)
             }
             Task::Total(quantity) => accumulated(quantity, &self.outside(&engine.state_set()?)?),
             Task::Reach(quantity, target) => {

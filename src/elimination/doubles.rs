@@ -28,6 +28,7 @@ impl Problem<'_> {
         // Each side in use gets a last vector of equal entries, to measure how long the chain takes to leave.
         let share = i64::from(scales.len().next_power_of_two().ilog2());
         let right = &|side: Side, index: usize, node: u32| match totals[side as usize].get(index) {
+            Some(_) if product.vectors(side)[index][node as usize].is_zero() => 0.0,
             Some(total) => entry(side, index, node as usize)
                 .shifted(UNIT_EXPONENT - total.ceiling_exponent())
                 .to_f64()

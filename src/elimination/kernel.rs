@@ -127,8 +127,11 @@ impl Kernel for Update<'_> {
             if pivots.len() >= TRIMMED {
                 for (span, four) in spans.iter_mut().zip(self.targets.chunks_exact(4 * self.stride)) {
                     let lines = first / LANES..pivots.end.div_ceil(LANES);
-                    let lines =
-                        trimmed(lines, |line| (0..4).all(|row| is_blank(&four[row * self.stride + line..][..1])));
+                    let lines = trimmed(
+                        lines,
+                        #[inline(always)]
+                        |line| (0..4).all(|row| is_blank(&four[row * self.stride + line..][..1])),
+                    );
                     *span = lines.start * LANES..pivots.end.min(lines.end * LANES);
                 }
             }
@@ -158,7 +161,11 @@ impl Update<'_> {
     ) -> usize {
         let stride = self.stride;
         if used.len() >= TRIMMED {
-            used = trimmed(used, |pivot| is_blank(&self.jumps[pivot * stride + column..][..WIDTH]));
+            used = trimmed(
+                used,
+                #[inline(always)]
+                |pivot| is_blank(&self.jumps[pivot * stride + column..][..WIDTH]),
+            );
         }
         let mut rows = &mut *self.targets;
         for span in spans {

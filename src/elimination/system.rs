@@ -12,7 +12,7 @@ pub(super) const OUTSIDE: u32 = u32::MAX;
 /// The other end of a transition, and its rate.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed(4))]
-pub(super) struct Link {
+pub(crate) struct Link {
     pub node: u32,
     pub rate: f64,
 }
@@ -27,7 +27,7 @@ pub struct System {
 
 /// A `System`, borrowed for inner loops.
 #[derive(Clone, Copy)]
-pub(super) struct Links<'a> {
+pub(crate) struct Links<'a> {
     starts: &'a [u32],
     links: &'a [Link],
 }
@@ -66,7 +66,7 @@ impl System {
         self.nodes.count() as usize
     }
 
-    pub(super) fn links(&self) -> Links<'_> {
+    pub(crate) fn links(&self) -> Links<'_> {
         Links { starts: &self.starts, links: &self.links }
     }
 

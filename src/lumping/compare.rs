@@ -1,6 +1,6 @@
 //! Whether two chains are bisimilar, and if not, a shortest way to see it.
 
-use super::observations::{Kept, Observation};
+use super::observations::Observation;
 use super::partition::Partition;
 use super::rounding::{are_close, merge};
 use super::rows::{Link, PURPOSE, Rows};
@@ -58,15 +58,20 @@ pub fn compare(context: &Context, stores: [&Store; 2], steps: u32) -> Result<(Op
     };
     let _held = context.memory.reserve(64 * (count(stores[0]) + count(stores[1])), PURPOSE)?;
     let starts = [0, 1].map(|side| match &stores[side].initial {
-        Initial::Distribution(starts) => {
-            starts.iter().filter(|start| start.1 > 0.0).map(|&(state, weight)| (offsets[side] + state as u32, weight)).collect()
+        Initial::Distribution(starts) => starts
+            .iter()
+            .filter(|start| start.1 > 0.0)
+            .map(|&(state, weight)| (offsets[side] + state as u32, weight))
+            .collect(),
+        Initial::Several(ranges) => {
+            ranges.iter().cloned().flatten().map(|state| (offsets[side] + state as u32, 1.0)).collect()
         }
-        Initial::Several(ranges) => ranges.iter().cloned().flatten().map(|state| (offsets[side] + state as u32, 1.0)).collect(),
     });
     let weighted = stores.iter().all(|store| matches!(store.initial, Initial::Distribution(_)));
     let mut game = Game { stores, offsets, observations: &observations, rows: &rows, partition };
 
-    let differ = |game: &Game<'_>, round| game.disputes(&starts, round, weighted).iter().any(|it| !are_close(it.1[0], it.1[1]));
+    let differ =
+        |game: &Game<'_>, round| game.disputes(&starts, round, weighted).iter().any(|it| !are_close(it.1[0], it.1[1]));
     while !differ(&game, game.partition.rounds) {
         if game.partition.is_stable() || game.partition.rounds >= steps {
             return Ok((None, shared));
@@ -84,7 +89,7 @@ pub fn compare(context: &Context, stores: [&Store; 2], steps: u32) -> Result<(Op
 fn shared_observations(stores: [&Store; 2]) -> ([Vec<Observation<'_>>; 2], Vec<String>) {
     let [first, second] = stores.map(|store| &store.vocabulary);
     let (mut observations, mut names) = ([Vec::new(), Vec::new()], Vec::new());
-    for label in Kept::everything(first).labels.into_iter().map(|index| &first.labels[index]) {
+    for label in &first.labels {
         if let Some(other) = second.labels.iter().find(|other| other.name == label.name) {
             observations[0].push(Observation::label(stores[0], label));
             observations[1].push(Observation::label(stores[1], other));
@@ -94,7 +99,9 @@ fn shared_observations(stores: [&Store; 2]) -> ([Vec<Observation<'_>>; 2], Vec<S
     for (index, reward) in first.rewards.iter().enumerate() {
         // Structures with no name are matched in order.
         let namesakes = first.rewards[..index].iter().filter(|other| other.name == reward.name).count();
-        if let Some(other) = (0..second.rewards.len()).filter(|&other| second.rewards[other].name == reward.name).nth(namesakes) {
+        if let Some(other) =
+            (0..second.rewards.len()).filter(|&other| second.rewards[other].name == reward.name).nth(namesakes)
+        {
             let parts = Observation::reward(stores[0], index);
             names.push(parts[0].name.clone());
             observations[0].extend(parts);
@@ -168,7 +175,8 @@ impl Game<'_> {
         }
         // Each side's targets in blocks that it favours, and whether the other side has none there.
         let [first, second] = [0, 1].map(|side| {
-            let favoured = |&&(_, weights): &&Dispute| weights[side] > weights[1 - side] && !are_close(weights[0], weights[1]);
+            let favoured =
+                |&&(_, weights): &&Dispute| weights[side] > weights[1 - side] && !are_close(weights[0], weights[1]);
             let members = |&(block, weights): &Dispute| {
                 let in_block = rows[side].iter().filter(move |link| self.partition.block_after(round, link.0) == block);
                 in_block.map(move |&(state, rate)| (state, rate, weights[1 - side] == 0.0))
@@ -179,9 +187,12 @@ impl Game<'_> {
             }
             found
         });
-        let were_alike = |a: u32, b: u32| round == 0 || self.partition.block_after(round - 1, a) == self.partition.block_after(round - 1, b);
+        let were_alike = |a: u32, b: u32| {
+            round == 0 || self.partition.block_after(round - 1, a) == self.partition.block_after(round - 1, b)
+        };
         let pairs = first.iter().flat_map(|a| second.iter().map(move |b| (a, b))).filter(|(a, b)| were_alike(a.0, b.0));
-        let fit = |&(a, b): &(&(u32, f64, bool), &(u32, f64, bool))| 2 * u8::from(are_close(a.1, b.1)) + u8::from(a.2 || b.2);
+        let fit =
+            |&(a, b): &(&(u32, f64, bool), &(u32, f64, bool))| 2 * u8::from(are_close(a.1, b.1)) + u8::from(a.2 || b.2);
         pairs.filter(|pair| fit(pair) > 0).min_by_key(|pair| std::cmp::Reverse(fit(pair))).map(|(a, b)| [a.0, b.0])
     }
 

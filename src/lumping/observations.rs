@@ -8,8 +8,6 @@ use crate::prism::properties::Operator;
 use crate::states::{Evaluated, StateFunction};
 use crate::store::Store;
 
-const BUILT_IN_LABELS: [&str; 2] = ["init", "deadlock"];
-
 /// A function of the state.
 pub(super) struct Observation<'a> {
     /// Such as `label "full"`.
@@ -62,8 +60,7 @@ pub struct Kept {
 impl Kept {
     /// Every label and reward structure.
     pub fn everything(vocabulary: &Vocabulary) -> Self {
-        let is_own = |&index: &usize| !BUILT_IN_LABELS.contains(&vocabulary.labels[index].name.as_str());
-        let labels = (0..vocabulary.labels.len()).filter(is_own).collect();
+        let labels = (0..vocabulary.labels.len()).collect();
         Self { labels, rewards: (0..vocabulary.rewards.len()).collect(), ..Self::default() }
     }
 
@@ -75,7 +72,8 @@ impl Kept {
         opaque.labels.iter_mut().zip(FIRST_LABEL..).for_each(|(label, field)| label.holds = Expr::Field(field));
         let properties = compile(&opaque)?;
         let operators = || properties.operators.iter().map(|(operator, _)| operator);
-        let expressions = operators().flat_map(Operator::operands).chain(properties.list.iter().map(|property| &property.value));
+        let expressions =
+            operators().flat_map(Operator::operands).chain(properties.list.iter().map(|property| &property.value));
         let mut kept = Self::default();
         for field in Expr::fields_of(expressions).into_iter().filter(|&field| Properties::operator(field).is_none()) {
             match field.checked_sub(FIRST_LABEL) {

@@ -54,7 +54,8 @@ impl Groups {
     }
 
     fn add(shared: &Mutex<Self>, signed: &[(u32, u128)], block_of: &[u32], gap: f64) -> Result<()> {
-        let Self { numbers, groups, members, gap: largest, held } = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let Self { numbers, groups, members, gap: largest, held } =
+            &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
         *largest = largest.max(gap);
         if numbers.len() + signed.len() > numbers.capacity() {
             // While a table doubles, the old one is still there.
@@ -82,7 +83,8 @@ impl<'a> Partition<'a> {
         let (block_of, blocks) = (vec![0; count], vec![Block { size: rows.states, parent: 0, born: 0 }]);
         let (groups, dictionary, mut offset) = (Groups::new(context, count)?, Dictionary::new(context)?, 0);
         for &(states, observations) in chains {
-            let (piece, next) = ((MOST_CELLS / observations.len().max(1)).clamp(8, 4096) as u64 / 8 * 8, AtomicU64::new(0));
+            let (piece, next) =
+                ((MOST_CELLS / observations.len().max(1)).clamp(8, 4096) as u64 / 8 * 8, AtomicU64::new(0));
             context.fan_out(context.thread_count().min(1 + (states >> 14) as usize), |_| {
                 let (mut reader, mut cells, mut column) = (dictionary.reader(), Vec::new(), Vec::new());
                 while let Some(first) = Some(next.fetch_add(piece, Ordering::Relaxed)).filter(|&first| first < states) {
@@ -96,7 +98,12 @@ impl<'a> Partition<'a> {
                             *cell = if observation.is_reward { reader.standard(value)? } else { value + 0.0 };
                         }
                     }
-                    let sign = |at: usize| ((offset + first) as u32 + at as u32, xxh3_128(bytemuck::cast_slice(&cells[at * width..][..width])));
+                    let sign = |at: usize| {
+                        (
+                            (offset + first) as u32 + at as u32,
+                            xxh3_128(bytemuck::cast_slice(&cells[at * width..][..width])),
+                        )
+                    };
                     Groups::add(&groups, &(0..column.len()).map(sign).collect::<Vec<_>>(), &block_of, reader.gap)?;
                 }
                 Ok(())
@@ -104,10 +111,13 @@ impl<'a> Partition<'a> {
             offset += states;
         }
         let unsettled = Vec::with_capacity(count);
-        let mut partition = Self { rows, block_of, blocks, unsettled, marked: vec![false; count], rounds: 0, gap: 0.0, held };
+        let mut partition =
+            Self { rows, block_of, blocks, unsettled, marked: vec![false; count], rounds: 0, gap: 0.0, held };
         partition.split(groups)?;
         partition.unsettled.clear();
-        partition.unsettled.extend((0..rows.states).filter(|&state| partition.blocks[partition.block_of[state as usize] as usize].size > 1));
+        partition.unsettled.extend(
+            (0..rows.states).filter(|&state| partition.blocks[partition.block_of[state as usize] as usize].size > 1),
+        );
         Ok(partition)
     }
 
@@ -154,7 +164,8 @@ impl<'a> Partition<'a> {
     /// Makes a block of each group, and returns the states that moved, ascending. A block's number
     /// stays with its states that were not looked at, or else with its largest group.
     fn split(&mut self, groups: Mutex<Groups>) -> Result<Vec<u32>> {
-        let Groups { numbers, groups, members, gap, held: _held } = groups.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let Groups { numbers, groups, members, gap, held: _held } =
+            groups.into_inner().unwrap_or_else(PoisonError::into_inner);
         drop(numbers);
         self.gap = self.gap.max(gap);
         self.held.resize(Self::bytes(self.block_of.len(), self.blocks.len() + groups.len()), PURPOSE)?;

@@ -23,8 +23,8 @@ pub struct Lumping {
 
 /// Lumps all states that nothing in `kept` tells apart, now or later.
 pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> {
-    let (mut vocabulary, mut columns) = new_vocabulary(store, kept)?;
-    let (codings, mut observations): (Vec<_>, Vec<_>) = columns.drain(..).unzip();
+    let (mut vocabulary, columns) = new_vocabulary(store, kept)?;
+    let (codings, mut observations): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
     if kept.initial {
         observations.push(membership("label \"init\"".into(), |state| is_initial(&store.initial, state)));
     }
@@ -44,7 +44,13 @@ pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> 
     let number = vocabulary.variables.len() - 1;
     vocabulary.variables[number].range.1 = lowest.len() as i64 - 1;
     let table = lumped_table(context, codings, number, &observations, &lowest)?;
-    let store = Store { matrix: matrix.into(), vocabulary, initial, states: Arc::new(table), all_reachable: store.all_reachable };
+    let store = Store {
+        matrix: matrix.into(),
+        vocabulary,
+        initial,
+        states: Arc::new(table),
+        all_reachable: store.all_reachable,
+    };
     Ok(Lumping { store, block_of, rounds, _held: held })
 }
 
@@ -62,12 +68,15 @@ fn new_vocabulary<'a>(store: &'a Store, kept: &'a Kept) -> Result<(Vocabulary, V
         new.variables.push(variable.clone());
     }
     let place = |field: usize| kept.variables.binary_search(&field);
-    for definition in old.definitions.iter().filter(|it| it.value.fields().into_iter().all(|field| place(field).is_ok())) {
+    for definition in
+        old.definitions.iter().filter(|it| it.value.fields().into_iter().all(|field| place(field).is_ok()))
+    {
         let value = definition.value.substitute(&|field| Expr::Field(place(field).unwrap_or(field)));
         new.definitions.push(Definition { value, ..definition.clone() });
     }
     let mut name = "block".to_owned();
-    while new.variables.iter().map(|it| &it.name).chain(new.definitions.iter().map(|it| &it.name)).any(|it| *it == name) {
+    while new.variables.iter().map(|it| &it.name).chain(new.definitions.iter().map(|it| &it.name)).any(|it| *it == name)
+    {
         name.push('_');
     }
     new.variables.push(Variable { name, kind: Type::Int, range: (0, 0), module: None });
@@ -77,7 +86,8 @@ fn new_vocabulary<'a>(store: &'a Store, kept: &'a Kept) -> Result<(Vocabulary, V
         Expr::Field(columns.len())
     };
     for label in kept.labels.iter().map(|&index| &old.labels[index]) {
-        new.labels.push(Label { name: label.name.clone(), holds: field(Coding::Byte, Observation::label(store, label)) });
+        new.labels
+            .push(Label { name: label.name.clone(), holds: field(Coding::Byte, Observation::label(store, label)) });
     }
     for &named in &kept.states {
         let name = store.states.name(named)?.unwrap_or_default();
@@ -104,7 +114,9 @@ fn membership<'a>(name: String, holds: impl Fn(u64) -> bool + Sync + 'a) -> Obse
 fn is_initial(initial: &Initial, state: u64) -> bool {
     match initial {
         Initial::Distribution(starts) => starts.binary_search_by_key(&state, |start| start.0).is_ok(),
-        Initial::Several(ranges) => ranges.get(ranges.partition_point(|range| range.end <= state)).is_some_and(|range| range.contains(&state)),
+        Initial::Several(ranges) => {
+            ranges.get(ranges.partition_point(|range| range.end <= state)).is_some_and(|range| range.contains(&state))
+        }
     }
 }
 
@@ -130,7 +142,8 @@ fn lumped_matrix(rows: Rows<'_>, block_of: &[u32], lowest: &[u32]) -> Result<(Ma
 fn lumped_start(context: &Context, initial: &Initial, block_of: &[u32], blocks: usize) -> Result<(Initial, bool)> {
     match initial {
         Initial::Distribution(starts) => {
-            let mut sums: Vec<Link> = starts.iter().map(|&(state, weight)| (block_of[state as usize], weight)).collect();
+            let mut sums: Vec<Link> =
+                starts.iter().map(|&(state, weight)| (block_of[state as usize], weight)).collect();
             let exact = merge(&mut sums);
             Ok((Initial::Distribution(sums.into_iter().map(|(block, weight)| (block.into(), weight)).collect()), exact))
         }
@@ -175,7 +188,9 @@ fn lumped_table(
             for (index, observation) in observations.iter().enumerate() {
                 observation.function.fill(near[0].into(), &mut values)?;
                 let field = index + usize::from(index >= number);
-                (block..).zip(near).for_each(|(block, state)| rows.set(field, block, values[(state - near[0]) as usize]));
+                (block..)
+                    .zip(near)
+                    .for_each(|(block, state)| rows.set(field, block, values[(state - near[0]) as usize]));
             }
             block += near.len() as u64;
         }

@@ -43,7 +43,7 @@ pub(super) struct Rows<'a> {
 
 enum Place {
     /// A round then costs only as much as the states that it looks at.
-    Memory { system: System, self_loops: Vec<f64>, _held: Reservation },
+    Memory { system: Box<System>, self_loops: Vec<f64>, _held: Reservation },
     /// A round takes a pass over each.
     Stored { columns: Box<Engine>, rows: Box<Engine> },
 }
@@ -73,7 +73,8 @@ impl<'a> Rows<'a> {
     /// Each chain with its first state, and its share of some ascending states.
     fn parts<'b>(&'b self, states: &'b [u32]) -> impl Iterator<Item = (u32, &'b Place, &'b [u32])> {
         let ends = self.parts.iter().skip(1).map(|(first, _)| *first).chain([self.states]);
-        let shares = self.parts.iter().zip(ends).map(|((first, place), end)| (*first, place, between(states, *first, end)));
+        let shares =
+            self.parts.iter().zip(ends).map(|((first, place), end)| (*first, place, between(states, *first, end)));
         shares.filter(|(_, _, share)| !share.is_empty())
     }
 
@@ -85,7 +86,9 @@ impl<'a> Rows<'a> {
                     let visit = |states: &[u32]| {
                         let (mut batch, links) = (Batch::default(), system.links());
                         for &state in states {
-                            batch.links.extend(links.leaving(state - first).iter().map(|link| (first + link.node, link.rate)));
+                            batch
+                                .links
+                                .extend(links.leaving(state - first).iter().map(|link| (first + link.node, link.rate)));
                             batch.end_row(state, self_loops[(state - first) as usize]);
                         }
                         work(&batch)
@@ -97,7 +100,8 @@ impl<'a> Rows<'a> {
                     }
                 }
                 Place::Stored { rows, .. } => rows.visit([], [], |tile, [], []| {
-                    let wanted = between(states, first + tile.columns().start as u32, first + tile.columns().end as u32);
+                    let wanted =
+                        between(states, first + tile.columns().start as u32, first + tile.columns().end as u32);
                     if wanted.is_empty() {
                         return Ok(());
                     }
@@ -163,7 +167,7 @@ fn in_memory(engine: &Engine) -> Result<Place> {
     for_each_self_loop(engine, |state, rate| self_loops[state as usize] = rate)?;
     let mut all = engine.state_set()?;
     all.complement();
-    Ok(Place::Memory { system: System::load(engine, &all)?, self_loops, _held: held })
+    Ok(Place::Memory { system: System::load(engine, &all)?.into(), self_loops, _held: held })
 }
 
 fn for_each_self_loop(engine: &Engine, mut visit: impl FnMut(u64, f64) + Send) -> Result<()> {

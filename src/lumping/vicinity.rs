@@ -29,7 +29,8 @@ impl Vicinity {
         };
         let width = model.vocabulary.variables.len();
         let mut search = Search { most_states: MOST_STATES.min(MOST_VALUES / width.max(1)), ..Search::default() };
-        let mut initial: Vec<(u64, f64)> = starts.iter().map(|(state, weight)| (search.number(state), *weight)).collect();
+        let mut initial: Vec<(u64, f64)> =
+            starts.iter().map(|(state, weight)| (search.number(state), *weight)).collect();
         initial.sort_by_key(|start| start.0);
 
         let (mut steps, mut layer) = (0, 0..search.states.len());
@@ -54,16 +55,26 @@ impl Vicinity {
         }
 
         let Search { states, transitions, .. } = search;
-        let table = Table::build(context, states.len() as u64, vec![Coding::Word; width], &[], Naming::Nothing, &mut |rows| {
-            for state in rows.states.clone() {
-                states[state as usize].iter().enumerate().for_each(|(field, &value)| rows.set(field, state, value.into()));
-            }
-            Ok(())
-        })?;
+        let table =
+            Table::build(context, states.len() as u64, vec![Coding::Word; width], &[], Naming::Nothing, &mut |rows| {
+                for state in rows.states.clone() {
+                    states[state as usize]
+                        .iter()
+                        .enumerate()
+                        .for_each(|(field, &value)| rows.set(field, state, value.into()));
+                }
+                Ok(())
+            })?;
         let mut vocabulary = model.vocabulary.clone();
         model.events.iter().flat_map(|event| &event.factors).for_each(|factor| factor.add_findings(&mut vocabulary));
         let matrix = Matrix::from_triples(context, states.len() as u64, &transitions)?.into();
-        let store = Store { matrix, vocabulary, initial: Initial::Distribution(initial), states: Arc::new(table), all_reachable: true };
+        let store = Store {
+            matrix,
+            vocabulary,
+            initial: Initial::Distribution(initial),
+            states: Arc::new(table),
+            all_reachable: true,
+        };
         Ok(Some(Self { store, steps: if layer.is_empty() { u32::MAX } else { steps } }))
     }
 }

@@ -10,6 +10,8 @@ pub struct Directory {
     pub transitions: u64,
     pub largest_exit_rate: f64,
     pub largest_in_degree: u64,
+    /// See `Matrix::drift`.
+    pub drift: f64,
     pub blocks: Vec<BlockEntry>,
     /// For each tile, the tiles that a sweep must not update at the same time, because it reads them.
     pub sources: Vec<Box<[u32]>>,
@@ -43,6 +45,7 @@ impl Directory {
             && self.sources.len() == tiles
             && self.sources.iter().flatten().all(|&source| (source as usize) < tiles)
             && (0.0..f64::INFINITY).contains(&self.largest_exit_rate)
+            && (0.0..1.0).contains(&self.drift)
             && self.largest_in_degree <= u64::from(u32::MAX)
     }
 

@@ -130,6 +130,7 @@ impl<'a> Ledger<'a> {
             transitions: parts.iter().map(|part| part.transitions).sum(),
             largest_exit_rate: parts.iter().map(|part| part.largest_exit_rate).fold(0.0, f64::max),
             largest_in_degree: parts.iter().map(|part| part.largest_in_degree).fold(0, u64::max),
+            drift: 0.0,
             blocks: Vec::new(),
             sources: Vec::with_capacity(self.tiling.tiles()),
         };

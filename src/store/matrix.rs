@@ -92,6 +92,16 @@ impl Matrix {
         Key::of(&(self.tiling(), self.transitions(), checksums))
     }
 
+    /// For a reduced chain, the logarithm of the largest factor by which lumping changed a rate or reward.
+    pub fn drift(&self) -> f64 {
+        self.directory.drift
+    }
+
+    pub fn with_drift(mut self, drift: f64) -> Self {
+        self.directory.drift = drift;
+        self
+    }
+
     pub fn tiling(&self) -> &Tiling {
         &self.directory.tiling
     }

@@ -18,7 +18,7 @@ Examples:
   ctmc transient -t 0:5:60 example:epidemic --report outbreak.html
   ctmc check model.sm -c N=2:10 -p 'S=? [ \"full\" ]'
 
-Exit status: 0 success, 1 bad input or I/O failure, 2 usage, 3 precision not proved."
+Exit status: 0 success, 1 bad input or I/O failure, 2 usage, 3 precision not proved, 4 chains differ."
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -41,6 +41,10 @@ pub enum Command {
     /// Write the chain in the format that the extension names
     #[command(after_help = "Example:\n  ctmc export example:queue -o queue.mtx")]
     Export(Write),
+    /// Write the smallest chain with the same labels and rewards
+    Reduce(crate::lumping::Reduce),
+    /// Whether two chains are equivalent, and if not, why
+    Compare(crate::lumping::Compare),
     /// List the built-in examples, or print one
     #[command(after_help = "Example:\n  ctmc examples queue > mine.sm")]
     Examples {

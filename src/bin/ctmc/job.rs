@@ -25,7 +25,10 @@ pub struct Job<'a> {
     pub title: &'static str,
     pub common: &'a Common,
     pub analysis: Option<&'a Analysis>,
+    /// What to load, in place of the input of `common`.
+    pub input: Option<ctmc::Input>,
     pub output: Option<&'a Path>,
+    pub map: Option<&'a Path>,
     pub report: Option<&'a Path>,
     /// Whether results carry times.
     pub timed: bool,
@@ -35,8 +38,19 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(title: &'static str, common: &'a Common, work: Work<'a>) -> Self {
-        Self { title, common, analysis: None, output: None, report: None, timed: false, properties: None, work }
+    pub fn new(title: &'static str, common: &'a Common, work: Work<'a>) -> Self {
+        Self {
+            title,
+            common,
+            analysis: None,
+            input: None,
+            output: None,
+            map: None,
+            report: None,
+            timed: false,
+            properties: None,
+            work,
+        }
     }
 
     pub fn precision(&self) -> f64 {
@@ -159,7 +173,7 @@ fn measure(
     Ok(Run { summary, ..run_of(outcome) })
 }
 
-fn run_of(outcome: Outcome) -> Run {
+pub fn run_of(outcome: Outcome) -> Run {
     let (Solution { states, transitions, results, stats, .. }, shortfall) = outcome.into_parts();
     let (states, transitions) = (states.map(|count| count.to_string()), transitions.map(|count| count.to_string()));
     Run { states, transitions, results, stats: Some(stats), shortfall, ..Run::default() }

@@ -15,6 +15,10 @@ pub fn line(run: &Run) -> String {
     fields.extend([("states", count(&run.states)), ("transitions", count(&run.transitions))]);
     fields.extend(run.description.iter().flat_map(description));
     fields.extend(run.structure.iter().flat_map(structure));
+    if let Some(reduced) = &run.reduced {
+        fields.extend([("original_states", reduced.original_states.to_string()), ("drift", number(reduced.drift))]);
+    }
+    fields.extend(run.comparison.iter().flat_map(comparison));
     if run.verified {
         fields.push(("verified", true.to_string()));
     }
@@ -93,6 +97,20 @@ fn structure(structure: &Structure) -> Fields {
         ("largest_exit_rate", number(structure.largest_exit_rate)),
         ("store_bytes", structure.store_bytes.to_string()),
     ]
+}
+
+fn comparison(comparison: &ctmc::Comparison) -> Fields {
+    let strings = |texts: &[String]| array(texts.iter().map(|text| string(text)));
+    let mut fields =
+        vec![("equivalent", comparison.difference.is_none().to_string()), ("shared", strings(&comparison.shared))];
+    if let Some(difference) = &comparison.difference {
+        fields.extend([
+            ("path", array(difference.path.iter().map(|pair| strings(pair)))),
+            ("cause", string(&difference.cause.to_string())),
+            ("values", array(difference.values.map(number))),
+        ]);
+    }
+    fields
 }
 
 fn object<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String {

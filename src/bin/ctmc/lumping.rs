@@ -89,7 +89,11 @@ pub fn compare(compare: &Compare) -> Result<Job<'_>> {
     let swapped = models == [false, true];
     let (loaded, other) = if swapped { (second, first) } else { (first, second) };
     let work = move |solver: &Solver, chain: &Chain, turn: Turn<'_>| {
-        let shared = if models == [true, true] { other.clone().constants(turn.constants).constants(&own) } else { other.clone() };
+        let shared = if models == [true, true] {
+            other.clone().constants(turn.constants).constants(&own)
+        } else {
+            other.clone()
+        };
         let other = solver.load(&shared)?;
         let comparison = if swapped { solver.compare(&other, chain) } else { solver.compare(chain, &other) }?;
         Ok(Run { comparison: Some(comparison), ..Run::default() })
@@ -107,5 +111,8 @@ pub fn verdict(run: &Run, comparison: &Comparison) -> String {
     let path = Table::new(&["step", "first", "second"], difference.path.iter().enumerate().map(step));
     let path = if difference.path.is_empty() { String::new() } else { format!("{path}\n") };
     let (cause, [first, second]) = (&difference.cause, difference.values);
-    format!("The chains differ{}.\n\n{path}There {cause} is {first:?} in the first, and {second:?} in the second.\n", run.place())
+    format!(
+        "The chains differ{}.\n\n{path}There {cause} is {first:?} in the first, and {second:?} in the second.\n",
+        run.place()
+    )
 }

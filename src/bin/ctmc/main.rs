@@ -4,6 +4,7 @@ mod arguments;
 mod identity;
 mod job;
 mod json;
+mod lumping;
 mod print;
 mod progress;
 mod report;
@@ -24,6 +25,7 @@ use table::Table;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     Success,
+    Different,
     Unproved,
     Failure,
     Usage,
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Status::Failure => 1,
         Status::Usage => 2,
         Status::Unproved => 3,
+        Status::Different => 4,
     })
 }
 
@@ -63,6 +66,8 @@ fn dispatch(command: Command) -> ctmc::Result<Status> {
         Command::Generate(write) => return session::run(job::generate(&write)),
         Command::Info(info) => return session::run(job::info(&info)),
         Command::Export(write) => return session::run(job::export(&write)),
+        Command::Reduce(reduce) => return session::run(lumping::reduce(&reduce)?),
+        Command::Compare(compare) => return session::run(lumping::compare(&compare)?),
         Command::Examples { name: Some(name) } => Example::named(name.trim_start_matches("example:"))?.text.into(),
         Command::Examples { name: None } => examples().to_string().into_bytes(),
         Command::Completions { shell } => {

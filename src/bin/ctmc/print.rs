@@ -64,6 +64,10 @@ impl Printer {
                 parts.extend((runs.len() == 1).then(|| views::names(description).to_string()));
                 parts.extend(runs[0].verified.then(|| "Every checksum is right.\n".into()));
             }
+            [Run { comparison: Some(_), .. }, ..] => {
+                parts
+                    .extend(runs.iter().filter_map(|run| Some(crate::lumping::verdict(run, run.comparison.as_ref()?))));
+            }
             [only] => parts.push(views::headline(only) + "\n"),
             _ => {}
         }

@@ -17,6 +17,8 @@ pub struct Run {
     pub structure: Option<Structure>,
     pub picture: Option<Picture>,
     pub verified: bool,
+    pub reduced: Option<crate::lumping::Reduced>,
+    pub comparison: Option<ctmc::Comparison>,
 }
 
 impl Run {

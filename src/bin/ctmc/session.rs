@@ -40,7 +40,8 @@ fn run_all(job: &Job<'_>, solver: &Solver, monitor: &Monitor) -> Result<Status> 
         monitor.count_runs(0, total);
     }
     let work = |solver: &_, chain: &_, constants: &_| (job.work)(solver, chain, Turn { constants, alone: total == 1 });
-    let ending = solver.experiment(&input(job.common), &experiment, work, |varied, outcome| {
+    let input = job.input.clone().unwrap_or_else(|| input(job.common));
+    let ending = solver.experiment(&input, &experiment, work, |varied, outcome| {
         let place = if varied.is_empty() { String::new() } else { format!("with {}: ", show_constants(varied)) };
         monitor.clear();
         finished += 1;
@@ -53,6 +54,9 @@ fn run_all(job: &Job<'_>, solver: &Solver, monitor: &Monitor) -> Result<Status> 
                     let unwritten = unwritten.unwrap_or_default();
                     monitor.say(format!("error: {place}the precision was not proved: {cause}{unwritten}"));
                     status = status.max(Status::Unproved);
+                }
+                if run.comparison.as_ref().is_some_and(|comparison| comparison.difference.is_some()) {
+                    status = status.max(Status::Different);
                 }
                 runs.push(run);
             }
@@ -90,7 +94,13 @@ fn check_destinations(job: &Job<'_>, runs: usize) -> Result<()> {
     let given = reward.iter().chain(label).map(|text| named_file(text).1).chain(initial.as_deref().map(Path::new));
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let read: Vec<_> = given.chain([input.as_path()]).filter_map(identity).collect();
-    match job.output.into_iter().chain(job.report).find(|path| identity(path).is_some_and(|it| read.contains(&it))) {
+    match job
+        .output
+        .into_iter()
+        .chain(job.report)
+        .chain(job.map)
+        .find(|path| identity(path).is_some_and(|it| read.contains(&it)))
+    {
         Some(path) => Err(Error::Usage(format!("{} is an input, and would be overwritten", path.display()))),
         None => Ok(()),
     }
@@ -132,8 +142,11 @@ fn printer(job: &Job<'_>) -> Printer {
     }
 }
 
-fn input(common: &Common) -> Input {
-    let mut input = Input::new(&common.input);
+pub fn input(common: &Common) -> Input {
+    with_matrix_options(Input::new(&common.input), common)
+}
+
+pub fn with_matrix_options(mut input: Input, common: &Common) -> Input {
     if let Some(initial) = &common.initial {
         input = input.initial(match Path::new(initial).is_file() {
             true => InitialChoice::Distribution(StateValues::File(initial.into())),

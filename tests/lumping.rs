@@ -1,0 +1,301 @@
+//! Reduction and comparison, against plain refinement over integer rates.
+
+use ctmc::context::{Budget, Context};
+use ctmc::lumping::{Kept, reduce};
+use ctmc::{Cause, Chain, Input, Properties, Query, Solver, StateValues, Value};
+use fastrand::Rng;
+use std::collections::BTreeMap;
+
+/// Rates are in tenths, so that their sums are exact here and rounded in the solver.
+#[derive(Clone)]
+struct Plain {
+    labels: Vec<bool>,
+    rates: Vec<(usize, usize, u32)>,
+}
+
+impl Plain {
+    /// A small random chain, with each state copied a few times and each rate shared out among the copies.
+    fn random(random: &mut Rng) -> Self {
+        let (kinds, copies) = (random.usize(1..10), random.usize(1..4));
+        let labels: Vec<bool> = (0..kinds).map(|_| random.u8(..4) == 0).collect();
+        let mut rates = Vec::new();
+        for _ in 0..random.usize(..2 * kinds) {
+            let (from, to, rate) = (random.usize(..kinds), random.usize(..kinds), random.u32(2..5));
+            for copy in 0..copies {
+                let share = random.u32(1..rate);
+                rates.extend(
+                    [share, rate - share].map(|rate| (from + copy * kinds, to + kinds * random.usize(..copies), rate)),
+                );
+            }
+        }
+        Self { labels: labels.repeat(copies), rates }
+    }
+
+    fn model(&self) -> String {
+        let command = |&(from, to, rate): &(usize, usize, u32)| format!("[] s={from} -> {rate}/10 : (s'={to});\n");
+        let marked: String =
+            (0..self.labels.len()).filter(|&state| self.labels[state]).map(|state| format!(" | s={state}")).collect();
+        let commands: String = self.rates.iter().map(command).collect();
+        format!("ctmc module m s : [0..{}];\n{commands} endmodule label \"marked\" = false{marked};", self.labels.len())
+    }
+
+    /// The same chain, with every state initial so that all are generated.
+    fn whole_model(&self) -> String {
+        format!("{} init s<{} endinit", self.model(), self.labels.len())
+    }
+
+    fn beside(&self, other: &Self) -> Self {
+        let shifted =
+            other.rates.iter().map(|&(from, to, rate)| (from + self.labels.len(), to + self.labels.len(), rate));
+        Self {
+            labels: [&self.labels[..], &other.labels].concat(),
+            rates: self.rates.iter().copied().chain(shifted).collect(),
+        }
+    }
+
+    /// Each state's block after each round, numbered by their lowest states, until nothing changes.
+    fn rounds(&self) -> Vec<Vec<usize>> {
+        let mut signatures: Vec<_> = self.labels.iter().map(|&label| (usize::from(label), BTreeMap::new())).collect();
+        let mut rounds: Vec<Vec<usize>> = Vec::new();
+        loop {
+            let mut numbers = BTreeMap::new();
+            let mut number = |signature| {
+                let next = numbers.len();
+                *numbers.entry(signature).or_insert(next)
+            };
+            let blocks: Vec<usize> = signatures.into_iter().map(&mut number).collect();
+            if rounds.last() == Some(&blocks) {
+                return rounds;
+            }
+            signatures = blocks.iter().map(|&block| (block, BTreeMap::new())).collect();
+            self.rates.iter().for_each(|&(from, to, rate)| *signatures[from].1.entry(blocks[to]).or_insert(0) += rate);
+            rounds.push(blocks);
+        }
+    }
+}
+
+fn load(text: &str) -> Chain {
+    Solver::new().load(&Input::text("model.sm", text)).unwrap()
+}
+
+fn store(context: &Context, text: &str) -> ctmc::store::Store {
+    ctmc::generate::store(context, &ctmc::prism::compile("model.sm", text, &ctmc::Constants::new()).unwrap()).unwrap()
+}
+
+fn number(chain: &Chain, property: &str) -> ctmc::Bounds {
+    let solution = Solver::new().check(chain, &Properties::new().property(property)).unwrap().proved().unwrap();
+    solution.results[0].value.number().unwrap()
+}
+
+/// Alike machines that fail and are repaired. The last one's repair rate is `last`.
+fn machines(count: usize, size: u32, last: &str) -> String {
+    let module = |index: usize| {
+        let repair = if index + 1 == count { last } else { "0.8" };
+        format!(
+            "module m{index} x{index} : [0..{size}];
+               [] x{index}<{size} -> ({size}-x{index})*0.2 : (x{index}'=x{index}+1);
+               [] x{index}>0 -> x{index}*{repair} : (x{index}'=x{index}-1); endmodule\n"
+        )
+    };
+    let (modules, sum): (String, String) = (0..count).map(|index| (module(index), format!("+x{index}"))).unzip();
+    format!(
+        "ctmc {modules} rewards \"broken\" true : 0{sum}; endrewards rewards \"net\" true : -3{sum}; endrewards label \"fine\" = 0{sum}=0;"
+    )
+}
+
+#[test]
+fn the_partition_is_the_coarsest() {
+    for seed in 0..300 {
+        let (plain, context) = (Plain::random(&mut Rng::with_seed(seed)), Context::default());
+        let store = store(&context, &plain.whole_model());
+        let lumping = reduce(&context, &store, &Kept::everything(&store.vocabulary)).unwrap();
+        let found: Vec<usize> = lumping.block_of.iter().map(|&block| block as usize).collect();
+        assert_eq!(Some(&found), plain.rounds().last(), "seed {seed}");
+    }
+}
+
+#[test]
+fn comparison_finds_a_difference_exactly_when_there_is_one_by_a_shortest_path() {
+    let (solver, mut different) = (Solver::new(), 0);
+    for seed in 0..400 {
+        let random = &mut Rng::with_seed(seed);
+        let first = Plain::random(random);
+        let mut second = first.clone();
+        match random.usize(..first.rates.len() + 3).checked_sub(3) {
+            Some(index) if seed % 2 == 0 => second.rates[index].2 += 1,
+            Some(index) => second.rates[index].1 = random.usize(..first.labels.len()),
+            None => second.labels[random.usize(..first.labels.len())] ^= true,
+        }
+        let rounds = first.beside(&second).rounds();
+        let round = rounds.iter().position(|blocks| blocks[0] != blocks[first.labels.len()]);
+        let chains = [&first, &second].map(|plain| load(&plain.model()));
+        if seed % 3 == 0 {
+            solver.build(&chains[1]).unwrap();
+        }
+        let difference = solver.compare(&chains[0], &chains[1]).unwrap().difference;
+        assert_eq!(difference.is_some(), round.is_some(), "seed {seed}");
+        assert!(
+            solver.compare(&chains[0], &solver.reduce(&chains[0], None).unwrap().chain).unwrap().difference.is_none()
+        );
+        let (Some(difference), Some(round)) = (difference, round) else { continue };
+        different += 1;
+
+        let state =
+            |shown: &String| shown.trim_matches(|letter: char| !letter.is_ascii_digit()).parse::<usize>().unwrap();
+        let path: Vec<[usize; 2]> = difference.path.iter().map(|pair| pair.each_ref().map(state)).collect();
+        assert!(path[0] == [0, 0] && path.len() <= round + 1, "seed {seed}: {difference:?}");
+        for (side, plain) in [&first, &second].into_iter().enumerate() {
+            let is_step = |step: &[[usize; 2]]| {
+                plain.rates.iter().any(|&(from, to, _)| [from, to] == [step[0][side], step[1][side]])
+            };
+            assert!(path.windows(2).all(is_step), "seed {seed}: {difference:?}");
+            let last = path[path.len() - 1][side];
+            match difference.cause {
+                Cause::Observation(_) => assert_eq!(difference.values[side], f64::from(plain.labels[last])),
+                _ => {
+                    let (blocks, offset) = (&rounds[round - path.len()], side * first.labels.len());
+                    let into = |block| {
+                        plain
+                            .rates
+                            .iter()
+                            .filter(|rate| rate.0 == last && blocks[offset + rate.1] == block)
+                            .map(|rate| rate.2)
+                            .sum::<u32>()
+                    };
+                    assert!(
+                        (0..=blocks.len())
+                            .any(|block| (f64::from(into(block)) / 10.0 - difference.values[side]).abs() < 1e-12)
+                    );
+                }
+            }
+        }
+        assert_ne!(difference.values[0], difference.values[1]);
+    }
+    assert!((100..350).contains(&different), "{different}");
+}
+
+#[test]
+fn passes_over_the_store_give_the_same_partition_as_lists_in_memory() {
+    let text = machines(5, 7, "0.9") + " module idle y : bool; [] x0=0 -> 0.5 : true; endmodule";
+    let [roomy, cramped] = [1 << 30, 20 << 20].map(|bytes| {
+        let context = Context { memory: Budget::new(bytes), ..Context::default() };
+        let store = store(&context, &text);
+        reduce(&context, &store, &Kept::everything(&store.vocabulary)).unwrap().block_of
+    });
+    // The first and last rooms are told apart, and the three between count as one.
+    assert_eq!(roomy.iter().max(), Some(&(8 * 22 * 8 - 1)));
+    assert!(roomy == cramped);
+}
+
+#[test]
+fn a_reduced_chain_gives_the_same_answers() {
+    let (solver, chain) = (Solver::new(), load(&machines(3, 6, "0.8")));
+    let reduction = solver.reduce(&chain, None).unwrap();
+    assert_eq!((reduction.original_states, solver.build(&reduction.chain).unwrap().states), (343, Some(19)));
+    assert!(0.0 < reduction.drift && reduction.drift < 1e-14);
+    let properties = [
+        r#"S=? ["fine"]"#,
+        r#"R{"net"}=? [S]"#,
+        r#"R{"net"}=? [C<=2]"#,
+        r#"P=? [F[1,2] "fine"]"#,
+        r#"filter(max, R{"net"}=? [F "fine"], true)"#,
+        r#"filter(max, P=? [X "fine"], true)"#,
+        r#"filter(min, R{"broken"}=? [I=1], true)"#,
+    ];
+    for property in properties {
+        let (whole, reduced) = (number(&chain, property), number(&reduction.chain, property));
+        assert!(whole.lower <= reduced.upper && reduced.lower <= whole.upper && reduced.meets(1e-4), "{property}");
+    }
+    let [whole, reduced] = [&chain, &reduction.chain].map(|chain| {
+        solver.passage(chain, r#"!"fine""#, &[], &[0.5]).unwrap().proved().unwrap().get("quantile 0.5").unwrap()
+    });
+    assert!(whole.lower <= reduced.upper && reduced.lower <= whole.upper);
+}
+
+/// Each rung of the second ladder climbs a few roundings faster, which adds up over the rungs.
+#[test]
+fn bounds_allow_for_merged_rates_even_after_saving() {
+    let text = "ctmc module m side : [0..2]; n : [0..400];
+        [] side=0 -> 1e-9 : (side'=1) + 1 : (side'=2);
+        [] side>0 & n<400 -> (side=1 ? 1 : 1 + 3e-15) : (n'=n+1);
+        [] side>0 & n>0 & n<400 -> 2 : (n'=n-1); endmodule label \"top\" = n=400; label \"off\" = side=0;";
+    let (solver, chain, folder) = (Solver::new().precision(1e-13), load(text), tempfile::tempdir().unwrap());
+    let path = folder.path().join("ladder.ctmc");
+    solver.save(&solver.reduce(&chain, None).unwrap().chain, &path).unwrap();
+    let time = |chain: &Chain| {
+        let outcome = solver.check(chain, &Properties::new().property(r#"R{"time"}=? [F "top"]"#)).unwrap();
+        (outcome.best().states, outcome.best().results[0].value.number().unwrap(), outcome.proved().is_ok())
+    };
+    let ((_, truth, _), (states, reduced, proved)) = (time(&chain), time(&solver.load(&Input::new(path)).unwrap()));
+    assert_eq!((states, proved), (Some(402), false));
+    assert!((reduced.value / truth.value - 1.0).abs() > 5e-13, "the change must matter");
+    assert!(reduced.lower <= truth.lower && truth.upper <= reduced.upper && reduced.meets(1e-10));
+}
+
+#[test]
+fn rates_that_really_differ_are_never_merged() {
+    let solver = Solver::new();
+    let blocks = |text: &str| solver.build(&solver.reduce(&load(text), None).unwrap().chain).unwrap().states.unwrap();
+    assert_eq!(blocks(&machines(2, 3, "(0.7+0.1)")), 7);
+    assert_eq!(blocks(&machines(2, 3, "0.8000000000001")), 16);
+    // A tiny rate counts beside a large one.
+    let tiny = "ctmc module m s : [0..4]; [] s=0 -> 1 : (s'=1) + 1 : (s'=2);
+        [] s=1 | s=2 -> 1 : (s'=3) + s*1e-30 : (s'=4); endmodule label \"lost\" = s=4;";
+    assert_eq!(blocks(tiny), 5);
+}
+
+#[test]
+fn properties_choose_what_is_kept() {
+    let (solver, chain) = (Solver::new(), load(&machines(3, 4, "0.8")));
+    for (property, states) in [(r#"S=? ["fine"]"#, 13), ("S=? [x0=1]", 45), (r#"R{"net"}=? [F "fine" & !"init"]"#, 13)]
+    {
+        let reduced = solver.reduce(&chain, Some(&Properties::new().property(property))).unwrap().chain;
+        assert_eq!(solver.build(&reduced).unwrap().states, Some(states), "{property}");
+        let [whole, lumped] = [&chain, &reduced].map(|chain| number(chain, property));
+        assert!(whole.lower <= lumped.upper && lumped.lower <= whole.upper, "{property}");
+        assert!(solver.check(&reduced, &Properties::new().property("S=? [x1=1]")).is_err());
+    }
+}
+
+#[test]
+fn a_long_line_is_refined_to_the_end_and_its_map_is_written() {
+    const STATES: u64 = 30_000;
+    let solver = Solver::new();
+    let mut builder = solver.builder(Some(STATES));
+    (1..STATES)
+        .flat_map(|state| [(state - 1, state), (state, state - 1)])
+        .for_each(|(from, to)| builder.push(from, to, 1.0).unwrap());
+    builder.label("end", StateValues::Dense((0..STATES).map(|state| f64::from(state % (STATES - 1) == 0)).collect()));
+    let reduction = solver.reduce(&builder.finish().unwrap(), None).unwrap();
+    assert_eq!(reduction.drift, 0.0);
+    let ends = solver.steady_state(&reduction.chain, &Query::new()).unwrap().proved().unwrap();
+    assert!(
+        ends.states == Some(STATES / 2)
+            && matches!(ends.results[0].value, Value::Number(end) if end.contains(2.0 / STATES as f64))
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("map.csv");
+    solver.write_map(&reduction, ctmc::DistributionFile::create(&path).unwrap()).unwrap();
+    let text = std::fs::read_to_string(path).unwrap();
+    let blocks: Vec<&str> = text.lines().map(|line| line.rsplit(',').next().unwrap()).collect();
+    assert_eq!((blocks[0], blocks.len() as u64), ("block", STATES + 1));
+    assert!(blocks[1..].iter().eq(blocks[1..].iter().rev()) && blocks[1] != blocks[2]);
+}
+
+#[test]
+fn a_nearby_difference_is_found_in_a_model_too_large_to_build() {
+    let chains = ["0.8", "0.8008"].map(|last| load(&machines(12, 40, last)));
+    let difference = Solver::new().compare(&chains[0], &chains[1]).unwrap().difference.unwrap();
+    assert!(!chains[0].is_built() && !chains[1].is_built());
+    assert!(matches!(difference.cause, Cause::Rate(_)) && difference.path[1][1].contains("x11=1"), "{difference:?}");
+    assert_eq!((difference.path.len(), difference.values), (2, [0.8, 0.8008]));
+}
+
+#[test]
+fn a_distant_difference_is_found_too() {
+    let line =
+        |last: f64| format!("ctmc module m n : [0..15000]; [] n<15000 -> (n=14000 ? {last} : 1) : (n'=n+1); endmodule");
+    let difference = Solver::new().compare(&load(&line(1.0)), &load(&line(1.001))).unwrap().difference.unwrap();
+    assert_eq!((difference.path.len(), difference.values), (14_001, [1.0, 1.001]));
+}
