@@ -1,11 +1,12 @@
 //! Evaluates an expression in many states at once, one short loop for each operator.
 //!
-//! Every branch is computed in every state. The few states in which some integer operation had no
-//! value are then evaluated again one by one, which tells whether that branch was really taken.
+//! A branch that any state of a batch takes is computed in all of them. The few states in which an
+//! integer operation had no value are evaluated again one by one, to see whether they took it.
 
 use super::operator::{choose, fits_integer, zero_or_product};
 use super::{Binary, Expr, Fault, Unary};
 use crate::error::Result;
+use crate::simd::vectorised;
 
 /// States in a batch: enough to pay for choosing each loop, and few enough for the first cache.
 const WIDEST: usize = 512;
@@ -49,6 +50,8 @@ enum Action {
     Or,
     /// Where `left` holds, `target` becomes `right`.
     Overwrite,
+    /// If `left` holds nowhere, so many of the next steps are left out.
+    SkipUnless(usize),
     /// Leaves every state to be evaluated one by one.
     Defer,
 }
@@ -88,8 +91,12 @@ impl Program {
                     self.push(Step { action: Action::Copy, target, left, right: unused });
                 }
                 for (condition, value) in cases.iter().rev() {
-                    let (left, right) = (self.compile(condition, target + 1), self.compile(value, target + 2));
+                    let left = self.compile(condition, target + 1);
+                    let skip = self.steps.len();
+                    self.push(Step { action: Action::SkipUnless(0), target, left, right: unused });
+                    let right = self.compile(value, target + 2);
                     self.push(Step { action: Action::Overwrite, target, left, right });
+                    self.steps[skip].action = Action::SkipUnless(self.steps.len() - skip - 1);
                 }
                 Operand::Column(target)
             }
@@ -117,6 +124,22 @@ impl Program {
         self.fields.partition_point(|&other| other < field)
     }
 
+    /// Runs one batch, and says whether any lane is doubtful.
+    #[inline(always)]
+    fn run_steps(&self, workspace: &mut [f64], doubtful: &mut [bool]) -> bool {
+        let (width, mut any_doubtful) = (doubtful.len(), false);
+        let mut steps = self.steps.iter();
+        while let Some(step) = steps.next() {
+            if let (Action::SkipUnless(count), Operand::Column(condition)) = (step.action, step.left)
+                && all(&workspace[condition * width..][..width], |holds| holds == 0.0)
+            {
+                steps.nth(count - 1);
+            }
+            any_doubtful |= step.run(workspace, doubtful);
+        }
+        any_doubtful
+    }
+
     /// Fills `out`. Stops at the first state that has no value, and returns its offset.
     pub fn run(&self, load: Load<'_>, out: &mut [f64]) -> Result<Option<(usize, Fault)>> {
         let result = match self.result {
@@ -135,10 +158,10 @@ impl Program {
             for (&field, column) in self.fields.iter().zip(workspace.chunks_mut(width)) {
                 load(field, offset, column)?;
             }
-            let mut any_doubtful = false;
-            for step in &self.steps {
-                any_doubtful |= step.run(&mut workspace, &mut doubtful[..width]);
-            }
+            let any_doubtful = vectorised(
+                #[inline(always)]
+                || self.run_steps(&mut workspace, &mut doubtful[..width]),
+            );
             out.copy_from_slice(&workspace[result * width..][..width]);
             if !any_doubtful {
                 continue;
@@ -160,12 +183,12 @@ enum Lanes<'a> {
     Column(&'a [f64]),
 }
 
-/// Repeats `$body` for each variant, so that each loop is compiled for one operator.
+/// Repeats `$body` for each variant, as the constant `OPERATOR`, so that each loop is compiled for one.
 macro_rules! specialise {
     ($operator:ident: $kind:ident { $($variant:ident)+ } => $body:expr) => {
         match $operator {
             $($kind::$variant => {
-                let $operator = $kind::$variant;
+                const OPERATOR: $kind = $kind::$variant;
                 $body
             })+
         }
@@ -174,6 +197,7 @@ macro_rules! specialise {
 
 impl Step {
     /// Marks the lanes in which an integer operation had no value, and says whether there are any.
+    #[inline(always)]
     fn run(&self, workspace: &mut [f64], doubtful: &mut [bool]) -> bool {
         let width = doubtful.len();
         let (before, rest) = workspace.split_at_mut(self.target * width);
@@ -191,6 +215,7 @@ impl Step {
                 doubtful.fill(true);
                 return true;
             }
+            Action::SkipUnless(_) => {}
             Action::Copy => combine(target, left, right, |a, _| a),
             Action::Or => combine(target, left, right, |a, b| choose(a > b, a, b)),
             Action::ZeroOrProduct => combine(target, left, right, zero_or_product),
@@ -198,17 +223,17 @@ impl Step {
             Action::Unary(operator) => {
                 checked = operator.is_checked();
                 specialise!(operator: Unary { Not Negate Abs Sqrt Exp Floor Ceil Round Truncate }
-                    => combine(target, left, Lanes::Constant(0.0), |a, _| operator.unchecked(a)));
+                    => combine(target, left, Lanes::Constant(0.0), |a, _| OPERATOR.unchecked(a)));
             }
             Action::Binary(operator) => {
                 checked = operator.is_checked();
                 specialise!(operator: Binary {
                     Add Subtract Multiply Divide Power Log Min Max IntAdd IntSubtract IntMultiply IntPower Modulo
                     Equal NotEqual Less LessOrEqual Greater GreaterOrEqual
-                } => combine(target, left, right, |a, b| operator.unchecked(a, b)));
+                } => combine(target, left, right, |a, b| OPERATOR.unchecked(a, b)));
             }
         }
-        if !checked || target.iter().fold(true, |all, &value| all & fits_integer(value)) {
+        if !checked || all(target, fits_integer) {
             return false;
         }
         doubtful.iter_mut().zip(target).for_each(|(mark, value)| *mark |= !fits_integer(*value));
@@ -216,33 +241,55 @@ impl Step {
     }
 }
 
+/// It has no early exit, so that it runs in vector lanes.
+#[inline(always)]
+fn all(values: &[f64], test: impl Fn(f64) -> bool) -> bool {
+    let mut failures = 0_u64;
+    for &value in values {
+        failures |= u64::from(!test(value));
+    }
+    failures == 0
+}
+
 /// With no `left`, the target is its own left operand.
 #[inline(always)]
 fn combine(target: &mut [f64], left: Option<Lanes<'_>>, right: Lanes<'_>, rule: impl Fn(f64, f64) -> f64) {
     match (left, right) {
-        (Some(Lanes::Column(left)), Lanes::Constant(b)) => {
-            return target.iter_mut().zip(left).for_each(|(out, &a)| *out = rule(a, b));
-        }
+        (Some(Lanes::Column(left)), Lanes::Constant(b)) => return update(target, left, |_, a| rule(a, b)),
         (Some(Lanes::Column(left)), _) => target.copy_from_slice(left),
         (Some(Lanes::Constant(a)), _) => target.fill(a),
         (None, _) => {}
     }
     match right {
-        Lanes::Constant(b) => target.iter_mut().for_each(|a| *a = rule(*a, b)),
-        Lanes::Column(right) => target.iter_mut().zip(right).for_each(|(a, &b)| *a = rule(*a, b)),
+        Lanes::Column(right) => update(target, right, rule),
+        Lanes::Constant(b) => {
+            for a in target {
+                *a = rule(*a, b);
+            }
+        }
     }
 }
 
+#[inline(always)]
+fn update(target: &mut [f64], other: &[f64], rule: impl Fn(f64, f64) -> f64) {
+    let other = &other[..target.len()];
+    for lane in 0..target.len() {
+        target[lane] = rule(target[lane], other[lane]);
+    }
+}
+
+#[inline(always)]
 fn overwrite(target: &mut [f64], condition: Lanes<'_>, value: Lanes<'_>) {
     match (condition, value) {
         (Lanes::Constant(0.0), _) => {}
         (Lanes::Constant(_), value) => combine(target, None, value, |_, b| b),
-        (Lanes::Column(condition), Lanes::Constant(value)) => {
-            target.iter_mut().zip(condition).for_each(|(out, &holds)| *out = choose(holds != 0.0, value, *out));
+        (Lanes::Column(holds), Lanes::Constant(value)) => {
+            update(target, holds, |old, holds| choose(holds != 0.0, value, old))
         }
-        (Lanes::Column(condition), Lanes::Column(values)) => {
-            for ((out, &holds), &value) in target.iter_mut().zip(condition).zip(values) {
-                *out = choose(holds != 0.0, value, *out);
+        (Lanes::Column(holds), Lanes::Column(values)) => {
+            let (holds, values) = (&holds[..target.len()], &values[..target.len()]);
+            for lane in 0..target.len() {
+                target[lane] = choose(holds[lane] != 0.0, values[lane], target[lane]);
             }
         }
     }

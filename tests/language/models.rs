@@ -91,6 +91,18 @@ fn rewards_are_earned_per_firing_in_the_state_that_is_left() {
 }
 
 #[test]
+fn long_tables_of_rewards_add_up() {
+    let commands: String = (0..700).map(|s| format!("[] s={s} -> 2 : (s'={});", (s + 1) % 700)).collect();
+    let items: String = (0..2100).rev().map(|k| format!("s={} & s!=5 : {k};", k / 3)).collect();
+    let chain = Chain::new(&format!(
+        "ctmc module m s : [0..699]; {commands} endmodule rewards {items} s>9 : 0.5; endrewards rewards [] true : s; endrewards"
+    ));
+    chain.expect("filter(max, R=? [I=0] - (s=5 ? 0 : 9*s+3) - (s>9 ? 0.5 : 0) + 1)", 1.0);
+    chain.expect("R=? [S]", (f64::from((0..2100).sum::<i32>()) - 48.0 + 345.0) / 700.0);
+    chain.expect("R{2}=? [S]", 699.0);
+}
+
+#[test]
 fn a_rate_of_zero_is_no_transition() {
     let chain = Chain::new("ctmc module m n : [0..2]; [] true -> 2-n : (n'=n+1); [] n=0 -> 0 : (n'=9); endmodule");
     assert_eq!((chain.store.matrix.states(), chain.store.matrix.transitions()), (3, 2));
@@ -100,10 +112,10 @@ fn a_rate_of_zero_is_no_transition() {
 #[test]
 fn errors_show_the_place_and_the_state() {
     let text = "ctmc\nmodule m\n\tn : [0..5]; busy : bool init true;\n\t[] n<5 -> 2.5 - n : (n'=n+1);\nendmodule";
-    assert_eq!(
-        build(text).err().unwrap().to_string(),
+    assert_refused(
+        build(text),
         "model.sm:4:12: rate `2.5 - n` is -0.5 in state (n=3, busy=true); rates cannot be negative, \
-         so tighten the guard or mend the rate\n   [] n<5 -> 2.5 - n : (n'=n+1);\n             ^^^^^^^"
+         so tighten the guard or mend the rate\n   [] n<5 -> 2.5 - n : (n'=n+1);\n             ^^^^^^^",
     );
 }
 
