@@ -139,6 +139,7 @@ impl<'a> Analysis<'a> {
     fn start(solver: &Solver, chain: &'a Chain) -> Result<Self> {
         let store = chain.store(&solver.context)?;
         let started = Instant::now();
+        solver.announce("preparing");
         let engine = Arc::new(Engine::new(&solver.context, store.matrix.clone())?);
         let (mut uniform, mut origin_error) = (None, 0.0);
         if let Initial::Several(ranges) = &store.initial {

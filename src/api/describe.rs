@@ -104,6 +104,8 @@ impl Solver {
     pub fn verify(&self, chain: &Chain) -> Result<bool> {
         if chain.from_store {
             chain.store(&self.context)?.verify(&self.context)?;
+        } else {
+            self.context.notice("only a store has checksums to verify, and this input is none");
         }
         Ok(chain.from_store)
     }

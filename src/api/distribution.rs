@@ -5,6 +5,7 @@ use crate::bounds::{Bounds, gamma};
 use crate::engine::{Engine, Max, Min, Sum, Tally, sum};
 use crate::error::{Error, Result};
 use crate::expr::Type;
+use crate::model::Variable;
 use crate::states::show_state;
 use crate::store::Store;
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,8 @@ pub struct Likely {
 pub struct Marginal {
     /// The variable's name.
     pub variable: String,
+    /// Its type.
+    pub kind: Type,
     /// The lowest value of the first bin. False is 0 and true is 1.
     pub first: i64,
     /// The values in a bin: 1, unless there are very many.
@@ -154,8 +157,14 @@ impl Distribution {
             Ok(sums)
         })?;
         let bounds = |sum: Sum| self.share(Bounds::exact(sum.total()).widened(gamma(Sum::ROUNDINGS)));
-        let variable = self.store.vocabulary.variables[field].name.clone();
-        Ok(Marginal { variable, first: low as i64, width: width as u64, bins: sums.into_iter().map(bounds).collect() })
+        let Variable { name: variable, kind, .. } = self.store.vocabulary.variables[field].clone();
+        Ok(Marginal {
+            variable,
+            kind,
+            first: low as i64,
+            width: width as u64,
+            bins: sums.into_iter().map(bounds).collect(),
+        })
     }
 
     /// Bounds on the truth, given a sum of some of the values.

@@ -90,6 +90,7 @@ impl Solver {
         }
         let store = chain.store(&self.context)?;
         let started = Instant::now();
+        self.announce("preparing");
         let engine = Engine::new(&self.context, store.matrix.clone())?;
         let checked = check::check(&engine, &store, &properties, goal)?;
         let passes = engine.passes() + checked.backward_passes;

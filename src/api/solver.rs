@@ -1,7 +1,7 @@
 //! The settings that every job runs under.
 
 use crate::analysis::{Goal, Method};
-use crate::context::{Budget, Checkpoint, Context, Observer};
+use crate::context::{Budget, Checkpoint, Context, Observer, Progress};
 use crate::error::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -99,6 +99,11 @@ impl Solver {
     fn with(mut self, change: impl FnOnce(&mut Context)) -> Self {
         change(Arc::make_mut(&mut self.context));
         self
+    }
+
+    /// Starts a stage here, so that its quiet beginning is not taken for the end of the one before.
+    pub(super) fn announce(&self, stage: &str) {
+        self.context.progress(Progress { stage, ..Progress::default() });
     }
 
     pub(super) fn goal(&self, distribution: bool) -> Result<Goal> {

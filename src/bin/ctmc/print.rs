@@ -62,6 +62,8 @@ impl Printer {
             [Run { description: Some(description), .. }, ..] => {
                 parts.push(views::sizes(runs).to_string());
                 parts.extend((runs.len() == 1).then(|| views::names(description).to_string()));
+                let unexamined = runs.iter().any(|run| run.structure.is_none());
+                parts.extend(unexamined.then(|| "--classes builds the matrix, and finds the closed classes.\n".into()));
                 parts.extend(runs[0].verified.then(|| "Every checksum is right.\n".into()));
             }
             [Run { comparison: Some(_), .. }, ..] => {

@@ -10,7 +10,7 @@ const WIDEST: usize = 120;
 /// The proved digits, but not many more than were asked for. The leading nines of a probability
 /// near 1 do not count, since its complement is what is read.
 pub fn digits(bounds: Bounds, precision: f64) -> String {
-    let nines = if (0.9..1.0).contains(&bounds.value) { -(1.0 - bounds.value).log10() } else { 0.0 };
+    let nines = if (0.99..1.0).contains(&bounds.value) { -(1.0 - bounds.value).log10() } else { 0.0 };
     format!("{bounds:.most$}", most = (-precision.log10()).round() as usize + 2 + nines as usize)
 }
 

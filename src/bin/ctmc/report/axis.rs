@@ -2,13 +2,13 @@
 
 use crate::table::number;
 
-/// Positive values further apart than this factor get a logarithmic axis.
-const LOGARITHMIC_FROM: f64 = 1e3;
+/// Values below this share of the largest cannot be read off a linear axis.
+const UNREADABLE: f64 = 0.01;
 const TICKS: f64 = 5.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
-    /// Logarithmic if the values call for it.
+    /// Logarithmic if all values are positive and half of them would be unreadable.
     Fitting,
     Linear,
     /// Linear, with ticks at whole numbers only.
@@ -24,10 +24,12 @@ pub struct Axis {
 }
 
 impl Axis {
-    pub fn over(values: impl Iterator<Item = f64>, scale: Scale) -> Self {
+    pub fn over(values: impl Iterator<Item = f64> + Clone, scale: Scale) -> Self {
         let finite = values.filter(|value| value.is_finite());
-        let (low, high) = finite.fold((f64::NAN, f64::NAN), |(low, high), value| (low.min(value), high.max(value)));
-        let logarithmic = scale == Scale::Fitting && low > 0.0 && high / low >= LOGARITHMIC_FROM;
+        let (low, high) =
+            finite.clone().fold((f64::NAN, f64::NAN), |(low, high), value| (low.min(value), high.max(value)));
+        let unreadable = finite.clone().filter(|value| *value <= UNREADABLE * high).count();
+        let logarithmic = scale == Scale::Fitting && low > 0.0 && 2 * unreadable >= finite.count();
         let (low, high) = match () {
             () if logarithmic => (low.log10(), high.log10()),
             () if high - low > 1e-12 * high.abs() => (low, high),
@@ -60,7 +62,7 @@ impl Axis {
             let at = index as f64 * self.step;
             let text = if self.logarithmic { format!("1e{at}") } else { format!("{at:.13e}") };
             let value: f64 = text.parse().unwrap_or(at);
-            let short = value.abs() >= 1e6 && format!("{value:e}").len() < 7;
+            let short = value.abs() >= 1e5 && format!("{value:e}").len() < 7;
             ((at - self.low) / (self.high - self.low), if short { format!("{value:e}") } else { number(value) })
         })
     }

@@ -3,7 +3,7 @@
 use super::axis::{Axis, Scale};
 use super::html::{Text, element};
 use crate::table::{grouped, number};
-use ctmc::{Bounds, Marginal, Picture};
+use ctmc::{Bounds, Marginal, Picture, Type};
 
 const WIDTH: f64 = 340.0;
 const HEIGHT: f64 = 215.0;
@@ -129,10 +129,11 @@ pub fn histogram(marginal: &Marginal) -> String {
         )
     };
     let bars: String = marginal.bins.iter().enumerate().map(bar).collect();
-    frame.figure(&marginal.variable, "value", &format!("<g style='color:var(--c0)'>{bars}</g>"), "")
+    let across = if marginal.kind == Type::Bool { "false (0) or true (1)" } else { "value" };
+    frame.figure(&marginal.variable, across, &format!("<g style='color:var(--c0)'>{bars}</g>"), "")
 }
 
-/// The matrix, with a block the darker the more transitions it holds.
+/// The matrix, with a block the stronger the more transitions it holds.
 pub fn matrix(picture: &Picture) -> String {
     let (side, most) = (picture.side, picture.counts.iter().copied().max().unwrap_or(0));
     let block = |(index, &count): (usize, &u64)| {

@@ -107,7 +107,7 @@ fn chain(runs: &[Run]) -> String {
     let picture = runs.first().and_then(|run| run.picture.as_ref()).map(|picture| {
         let remark = format!(
             "Transitions lead from row to column, in the order that the solver sweeps. A block is {} wide, \
-             and the darker, the more transitions it holds.",
+             and the stronger its colour, the more transitions it holds.",
             if picture.block == 1 { "one state".into() } else { grouped(picture.block) + " states" }
         );
         section("matrix", "Matrix", &remark, &chart::matrix(picture))
