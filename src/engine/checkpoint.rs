@@ -3,6 +3,7 @@
 use super::{Engine, Vector};
 use crate::context::{Checkpoint, Key};
 use crate::error::Result;
+use crate::states::StateFunction;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::atomic::Ordering;
@@ -25,6 +26,15 @@ impl Engine {
             self.context().checkpoint.as_deref().map(|folder| (folder, Key::of(&(self.matrix().key(), key()))));
         self.driver.resumables.fetch_add(record.is_some().into(), Ordering::Relaxed);
         Resumable { engine: self, record }
+    }
+
+    /// A hash of the function's values, for a key.
+    pub fn digest(&self, function: &dyn StateFunction) -> Result<Vec<u64>> {
+        self.survey(function, &|first, values| {
+            let hash = xxhash_rust::xxh3::xxh3_128_with_seed(bytemuck::cast_slice(values), first);
+            // Quarters, so that their sums over the pieces do not overflow.
+            Ok(bytemuck::cast::<u128, [u32; 4]>(hash).map(u64::from).to_vec())
+        })
     }
 }
 

@@ -65,13 +65,24 @@ impl Engine {
         }
     }
 
+    /// Hands the function's values to `work` piece by piece, as `zip` does a vector's.
+    pub fn survey<T: Tally>(
+        &self,
+        function: &dyn StateFunction,
+        work: &(dyn Fn(u64, &[f64]) -> Result<T> + Sync),
+    ) -> Result<T> {
+        self.zip([], [], |first, [], []| {
+            let mut values = vec![0.0; PIECE.min(self.states() - first) as usize];
+            function.fill(first, &mut values)?;
+            work(first, &values)
+        })
+    }
+
     /// The states where `function` is not zero.
     pub fn states_where(&self, function: &dyn StateFunction) -> Result<StateSet> {
         let mut set = self.state_set()?;
         let bytes = Mutex::new(set.bytes_mut());
-        self.over_pieces((&[], &[]), &|_, first, _, _| {
-            let mut values = vec![0.0; PIECE.min(self.states() - first) as usize];
-            function.fill(first, &mut values)?;
+        self.survey(function, &|first, values| {
             let byte = |lanes: &[f64]| {
                 (0..).zip(lanes).fold(0u8, |byte, (lane, &value)| byte | u8::from(value != 0.0) << lane)
             };

@@ -143,6 +143,13 @@ impl<'a> Operands<'a> {
         total
     }
 
+    /// `flows`, for a sliced tile whose columns are no longer than a stretch.
+    #[inline(always)]
+    pub(super) fn short_flows<S: Simd>(&self, simd: S, index: usize) -> (S::Lanes, S::Lanes) {
+        let (_, groups, exit) = self.slice(simd, index);
+        (self.gather::<S, false>(simd, groups, index * LANES, simd.splat(0.0)), exit)
+    }
+
     /// The flows into a slice, and its exit rates.
     #[inline(always)]
     pub(super) fn flows<S: Simd>(&self, simd: S, index: usize) -> (S::Lanes, S::Lanes) {

@@ -1,6 +1,6 @@
 //! Steps of a three-term recurrence in the uniformized matrix, which skip the tiles that hold nothing.
 
-use super::kernel::{AHEAD, Operands, load, store};
+use super::kernel::{AHEAD, Operands, STRETCH, load, store};
 use super::workspace::Workspace;
 use super::{Engine, StateSet, Sum, Tally, Vector};
 use crate::error::Result;
@@ -58,21 +58,36 @@ impl Iterates {
     pub fn current(&self) -> &Vector {
         &self.vectors[0]
     }
+
+    /// The current vector and the previous one.
+    pub fn vectors(&self) -> &[Vector; 2] {
+        &self.vectors
+    }
+
+    /// Lets `change` write both vectors, and returns what it does.
+    pub fn rewrite<T>(&mut self, engine: &Engine, change: impl FnOnce(&mut [Vector; 2]) -> Result<T>) -> Result<T> {
+        let outcome = change(&mut self.vectors)?;
+        (0..2).try_for_each(|which| self.find_occupied(engine, which)).map(|()| outcome)
+    }
+
+    fn find_occupied(&self, engine: &Engine, which: usize) -> Result<()> {
+        let tiling = engine.matrix().tiling();
+        engine.zip([], [&self.vectors[which]], |first, [], [x]| {
+            if x.iter().fold(false, |any, &value| any | (value != 0.0)) {
+                let tiles = tiling.tile_of(first)..=tiling.tile_of(first + x.len() as u64 - 1);
+                self.occupied[which][tiles].iter().for_each(|flag| flag.store(true, Relaxed));
+            }
+            Ok(())
+        })
+    }
 }
 
 impl Engine {
     /// A recurrence that starts from `first`, with zeros before it.
     pub fn iterates(&self, first: Vector) -> Result<Iterates> {
-        let tiling = self.matrix().tiling();
-        let occupied = [(); 2].map(|()| (0..tiling.tiles()).map(|_| AtomicBool::new(false)).collect::<Vec<_>>());
-        self.zip([], [&first], |first, [], [x]| {
-            if x.iter().fold(false, |any, &value| any | (value != 0.0)) {
-                let tiles = tiling.tile_of(first)..=tiling.tile_of(first + x.len() as u64 - 1);
-                occupied[0][tiles].iter().for_each(|flag| flag.store(true, Relaxed));
-            }
-            Ok(())
-        })?;
-        Ok(Iterates { vectors: [first, self.vector()?], occupied })
+        let occupied = [(); 2].map(|()| (0..self.matrix().tiling().tiles()).map(|_| AtomicBool::new(false)).collect());
+        let iterates = Iterates { vectors: [first, self.vector()?], occupied };
+        iterates.find_occupied(self, 0).map(|()| iterates)
     }
 
     /// One pass. First each of `sums` gains the previous and the current vector, with its two weights.
@@ -101,12 +116,16 @@ impl Engine {
             for (sum, &weights) in sums.iter_mut().zip(&weights).filter(|_| occupied) {
                 add_weighted(sum, [next, operands.piece()], weights);
             }
-            let width = if observe.is_some() && recurrence.moving.is_some() { tile.width() } else { 0 };
+            let width =
+                if observe.is_some() && recurrence.moving.is_some() { tile.width().next_multiple_of(LANES) } else { 0 };
             workspace.inflow.resize(workspace.inflow.len().max(width), 0.0);
             let inflow = &mut workspace.inflow[..width];
+            let regular = tile.plain().is_none() && self.matrix().largest_in_degree() <= STRETCH as u64;
             let floor = FLUSHED.min(recurrence.negligible / tile.width() as f64);
-            let [mut kept, too_fast] = self.level.run(Step { operands, recurrence, guarded, floor, next, inflow });
+            let [mut kept, too_fast] =
+                self.level.run(Step { operands, recurrence, guarded, regular, floor, next, inflow });
 
+            let inflow = &inflow[..width.min(tile.width())];
             let mut negligible = floor * tile.width() as f64;
             if kept <= recurrence.negligible {
                 next.fill(0.0);
@@ -137,10 +156,12 @@ struct Step<'a> {
     recurrence: &'a Recurrence<'a>,
     /// Whether any state may not move, or be too fast.
     guarded: bool,
+    /// Whether the tile is sliced, and no column is longer than a stretch.
+    regular: bool,
     floor: f64,
     /// Holds the previous vector at first.
     next: &'a mut [f64],
-    /// Gets xA, unless it is empty.
+    /// Gets xA, unless it is empty. Its length is a multiple of eight.
     inflow: &'a mut [f64],
 }
 
@@ -149,43 +170,101 @@ impl Kernel for Step<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) -> [f64; 2] {
-        if self.guarded { self.slices::<S, true>(simd) } else { self.slices::<S, false>(simd) }
+        let Self { operands, recurrence, guarded, regular, floor, next, inflow } = self;
+        let inflow = inflow.as_chunks_mut().0;
+        let (whole, rest) = next.split_at_mut(if regular { next.len() / LANES * LANES } else { 0 });
+        let (done, whole) = (whole.len() / LANES, whole.as_chunks_mut().0);
+
+        // The common case has loops of its own with no calls in them, so that sums stay in registers.
+        let mut common = Lanes::new(simd, recurrence, floor);
+        if guarded {
+            common.step_whole::<true>(&operands, whole, inflow);
+        } else {
+            common.step_whole::<false>(&operands, whole, inflow);
+        }
+        let sums = common.totals();
+
+        let mut others = Lanes::new(simd, recurrence, floor);
+        for (index, next) in (done..).zip(rest.chunks_mut(LANES)) {
+            // Lanes past the end belong to the next tile.
+            let (flows, lanes) = (operands.flows(simd, index), u8::MAX >> (LANES - next.len()));
+            let value = others.step::<true>((&operands, index), flows, (load(simd, next), lanes), inflow);
+            store(simd, value, next);
+        }
+        let more = others.totals();
+        [sums[0] + more[0], sums[1] + more[1]]
     }
 }
 
-impl Step<'_> {
+/// A recurrence in vector lanes, and its running sums.
+struct Lanes<'a, S: Simd> {
+    simd: S,
+    rate: S::Lanes,
+    gain: S::Lanes,
+    minus_memory: S::Lanes,
+    floor: S::Lanes,
+    moving: Option<&'a StateSet>,
+    hold: bool,
+    kept: S::Lanes,
+    too_fast: S::Lanes,
+}
+
+impl<'a, S: Simd> Lanes<'a, S> {
     #[inline(always)]
-    fn slices<S: Simd, const GUARDED: bool>(self, simd: S) -> [f64; 2] {
-        let Self { operands, recurrence, floor, next, inflow: inflows, .. } = self;
-        let Recurrence { rate, gain, memory, moving, hold, .. } = *recurrence;
-        let (rate, gain, memory, floor) = (simd.splat(rate), simd.splat(gain), simd.splat(-memory), simd.splat(floor));
-        let (mut kept, mut too_fast) = (simd.splat(0.0), simd.splat(0.0));
-        for index in 0..operands.sliced.slices.len() {
-            let at = index * LANES;
-            let (mut inflow, mut exit) = operands.flows(simd, index);
-            claim_line(next.as_ptr().wrapping_add(at).wrapping_offset(AHEAD));
-            // Lanes past the end belong to the next tile.
-            let mut lanes = if next.len() - at >= LANES { u8::MAX } else { !(u8::MAX << (next.len() - at)) };
-            if let Some(moving) = moving.filter(|_| GUARDED) {
-                if !inflows.is_empty() {
-                    store(simd, inflow, &mut inflows[at..]);
-                }
-                let moves = moving.lanes(operands.first as i64 + at as i64);
-                (inflow, exit) = (simd.keep(moves, inflow), simd.keep(moves, exit));
-                lanes &= if hold { u8::MAX } else { moves };
-            }
-            let flow = simd.mul_add(simd.sub(rate, exit), operands.load(simd, at as isize), inflow);
-            let value = simd.mul_add(flow, gain, simd.mul(memory, load(simd, &next[at..])));
-            let size = simd.abs(value);
-            lanes &= !simd.less(size, floor);
-            if GUARDED {
-                let fast = simd.less(rate, exit);
-                too_fast = simd.add(too_fast, simd.keep(lanes & fast, size));
-                lanes &= !fast;
-            }
-            kept = simd.add(kept, simd.keep(lanes, size));
-            store(simd, simd.keep(lanes, value), &mut next[at..]);
+    fn new(simd: S, &Recurrence { rate, gain, memory, moving, hold, .. }: &Recurrence<'a>, floor: f64) -> Self {
+        let (rate, gain, minus_memory) = (simd.splat(rate), simd.splat(gain), simd.splat(-memory));
+        let (floor, zero) = (simd.splat(floor), simd.splat(0.0));
+        Self { simd, rate, gain, minus_memory, floor, moving, hold, kept: zero, too_fast: zero }
+    }
+
+    #[inline(always)]
+    fn step_whole<const GUARDED: bool>(
+        &mut self,
+        operands: &Operands<'_>,
+        slices: &mut [[f64; LANES]],
+        inflows: &mut [[f64; LANES]],
+    ) {
+        let simd = self.simd;
+        for (index, next) in slices.iter_mut().enumerate() {
+            claim_line(next.as_ptr().wrapping_offset(AHEAD));
+            let flows = operands.short_flows(simd, index);
+            *next = simd.unpack(self.step::<GUARDED>((operands, index), flows, (simd.pack(*next), u8::MAX), inflows));
         }
-        [simd.unpack(kept).iter().sum(), simd.unpack(too_fast).iter().sum()]
+    }
+
+    /// The next values of one slice, from its flows and its previous values.
+    #[inline(always)]
+    fn step<const GUARDED: bool>(
+        &mut self,
+        (operands, index): (&Operands<'_>, usize),
+        (mut inflow, mut exit): (S::Lanes, S::Lanes),
+        (previous, mut lanes): (S::Lanes, u8),
+        inflows: &mut [[f64; LANES]],
+    ) -> S::Lanes {
+        let (simd, at) = (self.simd, index * LANES);
+        if GUARDED && let Some(moving) = self.moving {
+            if let Some(slot) = inflows.get_mut(index) {
+                *slot = simd.unpack(inflow);
+            }
+            let moves = moving.lanes(operands.first as i64 + at as i64);
+            (inflow, exit) = (simd.keep(moves, inflow), simd.keep(moves, exit));
+            lanes &= if self.hold { u8::MAX } else { moves };
+        }
+        let flow = simd.mul_add(simd.sub(self.rate, exit), operands.load(simd, at as isize), inflow);
+        let value = simd.mul_add(flow, self.gain, simd.mul(self.minus_memory, previous));
+        let size = simd.abs(value);
+        lanes &= !simd.less(size, self.floor);
+        if GUARDED {
+            let fast = simd.less(self.rate, exit);
+            self.too_fast = simd.add(self.too_fast, simd.keep(lanes & fast, size));
+            lanes &= !fast;
+        }
+        self.kept = simd.add(self.kept, simd.keep(lanes, size));
+        simd.keep(lanes, value)
+    }
+
+    #[inline(always)]
+    fn totals(&self) -> [f64; 2] {
+        [self.simd.unpack(self.kept).iter().sum(), self.simd.unpack(self.too_fast).iter().sum()]
     }
 }

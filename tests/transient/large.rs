@@ -3,8 +3,10 @@
 use crate::oracle::{Real, evolution, expectation};
 use crate::support::*;
 use ctmc::analysis::{Goal, Origin, Reading, Until, transient, transient_per_state, until, until_per_state};
-use ctmc::context::{Budget, Context};
-use ctmc::{Bounds, Shortfall};
+use ctmc::context::{Budget, Checkpoint, Context};
+use ctmc::{Bounds, Error, Observer, Progress, Shortfall};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 const FIRST: Origin<'static> = Origin::States(&[(0, 1.0)]);
 const READINGS: [Reading; 2] = [Reading::Instant, Reading::Cumulative];
@@ -215,4 +217,35 @@ fn a_precision_below_rounding_is_reported() {
     let truth = expectation(&evolution(8, &rates, |_| true, &Real::of(9.0))[0][0], |at| at as f64);
     assert_proved(answer.values[0], &truth, 1e-11, "rounding");
     assert_eq!(answer.shortfall, Some(Shortfall::Rounding));
+}
+
+#[test]
+fn a_cancelled_run_resumes_to_the_same_answer() {
+    /// Cancels the job at its twentieth report.
+    struct Interrupter(Arc<AtomicBool>, AtomicU32);
+    impl Observer for Interrupter {
+        fn progress(&self, _: &Progress<'_>) {
+            self.0.fetch_or(self.1.fetch_add(1, Relaxed) == 20, Relaxed);
+        }
+    }
+    let (states, all) = copies(8, &queue(8, 4.0, 6.0), 4);
+    let run = |context: &Context, scale: f64| {
+        let (chain, level) = (engine_in(context, states, &all), function(|at| (at % 8) as f64 * scale));
+        let answers = transient(&chain, FIRST, &[1.0, 50.0], Reading::Cumulative, &[reward(&level)], goal(1e-6));
+        answers.map(|answers| (answers[1].values[0], chain.passes()))
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let saving = || Context {
+        checkpoint: Some(Checkpoint::open(folder.path(), "job", None).unwrap().into()),
+        ..Context::default()
+    };
+    let mut first = saving();
+    first.observer = Some(Arc::new(Interrupter(first.cancelled.clone(), AtomicU32::new(0))));
+    assert!(matches!(run(&first, 1.0), Err(Error::Cancelled)));
+    drop(first);
+
+    let (whole, resumed) = (run(&Context::default(), 1.0).unwrap(), run(&saving(), 1.0).unwrap());
+    assert!(resumed.0 == whole.0 && resumed.1 < whole.1, "{resumed:?} against {whole:?}");
+    // Another measure must not pick up this one's record.
+    assert_eq!(run(&saving(), 2.0).unwrap(), run(&Context::default(), 2.0).unwrap());
 }

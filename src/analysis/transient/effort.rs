@@ -29,7 +29,7 @@ impl Effort {
     pub fn new(precision: f64) -> Self {
         let precision = precision.min(1e-2);
         // Terms that cancel leave absolute errors that a very tight precision cannot bear.
-        let tuning = Tuning { drift: if precision >= 1e-9 { 0.0 } else { 1.0 }, ..Tuning::default() };
+        let tuning = Tuning { may_cancel: precision >= 1e-9, ..Tuning::default() };
         Self { precision, allowance: precision / 512.0, tuning, prefers_squaring: false, squared: false, late: false }
     }
 
@@ -67,9 +67,7 @@ impl Effort {
         let tighter = allowance < self.allowance / 2.0;
         self.allowance = self.allowance.min(allowance);
         let cancelled_terms = std::mem::take(&mut self.tuning.cancelled_terms);
-        if !tighter || allowance < 1e-11 {
-            self.tuning.drift = 1.0;
-        }
+        self.tuning.may_cancel &= tighter && allowance >= 1e-11;
         let can_square = !self.prefers_squaring && super::horizon::squaring_is_affordable(engine);
         self.prefers_squaring |= !tighter && !cancelled_terms;
         tighter || cancelled_terms || can_square

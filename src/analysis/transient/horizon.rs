@@ -8,7 +8,7 @@ use crate::bounds::{Bounds, gamma, mul_up};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::methods::uniformization::{
-    Arrival, Estimate, Leg, Probe, Reading, Slack, Snapshot, Start, Task, Tuning, expand, square, squaring_cost,
+    Arrival, Estimate, Leg, Probe, Reading, Slack, Snapshot, Start, Task, expand, square, squaring_cost, steps,
 };
 
 /// Λt up to which a run goes in one leg.
@@ -92,8 +92,8 @@ impl Way<'_> {
     }
 
     fn steps_for(&self, duration: f64, effort: &Effort) -> f64 {
-        let mean = self.rate(effort, false) * duration;
-        Tuning::steps(effort.tuning.drift_for(mean, effort.allowance), mean, effort.allowance)
+        let drift = if effort.tuning.may_cancel && self.steps > 0.0 { effort.tuning.drift } else { 1.0 };
+        steps(drift, self.rate(effort, false) * duration, effort.allowance)
     }
 
     /// Where the next leg ends, and whether it squares.
@@ -103,13 +103,11 @@ impl Way<'_> {
 
         // The errors of terms that cancel grow with Λt, and only a known limit can forecast from them.
         let bearable = effort.precision / 64.0 / gamma(2 * dynamics.engine.product_roundings() + 16);
-        let horizon = if self.limit.is_some() { (4.0 * self.now).min(self.last) } else { self.last };
-        if dynamics.backward || rate * horizon > bearable {
-            effort.tuning.drift = 1.0;
-        }
-        let growth = if effort.tuning.drift_for(rate * self.now, effort.allowance) < 1.0 { 3.0 } else { 1.0 };
+        let horizon = if self.limit.is_some() { (16.0 * self.now).min(self.last) } else { self.last };
+        effort.tuning.may_cancel &= !dynamics.backward && rate * horizon <= bearable;
+        let growth = if effort.tuning.may_cancel && effort.tuning.drift < 1.0 { 3.0 } else { 1.0 };
         let mut length = if self.now == 0.0 { power_of_two(ONE_LEG / 4.0 / rate) } else { growth * self.now };
-        let whole = rest * rate <= ONE_LEG || rest <= 1.5 * length;
+        let whole = rest * rate <= ONE_LEG || self.steps_for(rest, effort) <= 2.0 * self.steps_for(length, effort);
         let mut end = if whole { self.last } else { self.now + length };
         while self.steps_for(end - self.now, effort) > MOST_STEPS {
             length /= 2.0;
@@ -149,7 +147,7 @@ impl Way<'_> {
         } else {
             let done = [self.now, end].map(|time| time / self.last);
             let arrival = expand(self.task, leg, &mut effort.tuning, done)?;
-            self.steps += self.steps_for(end - self.now, effort);
+            self.steps += steps(effort.tuning.drift, effort.tuning.rate * (end - self.now), effort.allowance);
             arrival
         };
         effort.late |= arrival.late;

@@ -110,12 +110,14 @@ fn at_time_zero(task: &Task<'_>, start: Start<'_>) -> Result<Snapshot> {
 /// The least and the greatest value of each measure, over `states` or over all.
 pub(super) fn ranges_of(engine: &Engine, measures: &[Measure<'_>], states: Option<&StateSet>) -> Result<Vec<Bounds>> {
     let range = |measure: &Measure<'_>| {
-        let (least, most): (Min, Max) = engine.zip([], [&engine.vector()?], |first, [], [piece]| {
-            let mut values = vec![0.0; piece.len()];
-            measure.function.fill(first, &mut values)?;
+        let (least, most): (Min, Max) = engine.survey(measure.function, &|first, values| {
             let mut range = (Min::default(), Max::default());
-            let counted = values.iter().zip(first..).filter(|(_, state)| states.is_none_or(|set| set.contains(*state)));
-            counted.for_each(|(&value, _)| range.merge((Min(value), Max(value))));
+            for (&value, state) in values.iter().zip(first..) {
+                let is_new = !(range.0.0..=range.1.0).contains(&value);
+                if is_new && states.is_none_or(|set| set.contains(state)) {
+                    range.merge((Min(value), Max(value)));
+                }
+            }
             Ok(range)
         })?;
         if least.0.is_nan() || least.0 == f64::NEG_INFINITY || most.0 == f64::INFINITY {

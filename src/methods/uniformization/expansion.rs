@@ -13,51 +13,38 @@
 //!
 //! Cost: two vectors and one pass per step, and one more vector for each sum that is kept.
 
+use super::trail::{Trail, weight};
 use super::walk::{Coefficients, Walk, exit_rates};
 use super::weights::spread;
-use super::{Arrival, Estimate, Leg, Moment, Parts, Probe, Reading, Slack, Task, UNDERFLOW, Weights};
-use crate::bounds::{Bounds, add_up, div_up, gamma, mul_up};
+use super::{Arrival, Dynamics, Estimate, Leg, Moment, Probe, Reading, Slack, Task, Weights};
+use crate::bounds::Bounds;
 use crate::context::{Progress, Reservation};
-use crate::engine::{Sum, Vector};
+use crate::engine::{Resumable, Vector};
 use crate::error::Result;
+use crate::states::StateFunction;
 
 /// Below this many visits to transitions, a run is too short to be worth guessing about.
 const SHORT_RUN: f64 = 2e7;
-/// A term this many times as large as the start, for its weight, shows that the drift is too low.
-const BLOW_UP: f64 = 1e3;
-/// Covers the rounding of the sums of positive terms that make up an error bound.
-const MARGIN: f64 = 1.0 + 1e-6;
+/// A term this many times as large as the start shows that the drift is too low.
+const BLOW_UP: f64 = 100.0;
 
 /// What runs have learned about a chain. It affects their cost and their precision, never their proof.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tuning {
-    /// The least drift worth trying.
-    pub drift: f64,
+    /// Whether drifts below 1 may be tried.
+    pub may_cancel: bool,
+    /// Whether a run with such a drift has given a result.
+    pub cancelled_terms: bool,
     /// The least Λ worth trying. Mass that reaches a faster state is dropped, and counted as missing.
     pub least_rate: f64,
-    /// The Λ of the latest run.
+    /// The Λ and the drift of the latest run.
     pub rate: f64,
-    /// Whether a run with a drift below 1 has given a result.
-    pub cancelled_terms: bool,
+    pub drift: f64,
 }
 
-impl Tuning {
-    /// About how many steps it takes to cover `mean` = Λt.
-    pub fn steps(drift: f64, mean: f64, tolerance: f64) -> f64 {
-        drift * mean + spread(mean, tolerance)
-    }
-
-    /// Makes the next run about 1.6 times as long.
-    fn raise_drift(&mut self, mean: f64, tolerance: f64) {
-        let drift = self.drift + 0.6 * Self::steps(self.drift, mean, tolerance) / mean;
-        self.drift = ((drift * 1048576.0).ceil() / 1048576.0).min(1.0);
-    }
-
-    /// The drift that a run would use.
-    pub fn drift_for(&self, mean: f64, tolerance: f64) -> f64 {
-        let saves = Self::steps(self.drift, mean, tolerance) < 0.75 * Self::steps(1.0, mean, tolerance);
-        if saves { self.drift } else { 1.0 }
-    }
+/// About how many steps it takes to cover `mean` = Λt.
+pub fn steps(drift: f64, mean: f64, tolerance: f64) -> f64 {
+    drift * mean + spread(mean, tolerance)
 }
 
 /// Follows the leg step by step. `done` is the span of the progress bar that it covers.
@@ -69,22 +56,32 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
     let [at_start, largest] = exit_rates(&dynamics, leg.start, leg.tolerance * 1e-6 / matrix.states() as f64)?;
     // Any higher rate is valid, and a chain that hardly moves needs one that 1/Λ can hold.
     let largest = largest.max((1e-3 / duration).clamp(1e-307, 1.0));
+    // A chain far from equilibrium needs more drift than it does later, so each leg starts afresh.
+    let mut least_drift = if tuning.may_cancel && !short { 0.0 } else { 1.0 };
     loop {
         let mut rate = largest;
         while !short && !dynamics.backward && rate / 2.0 >= at_start.max(tuning.least_rate).max(16.0 / duration) {
             rate /= 2.0;
         }
-        let drift = if short { 1.0 } else { tuning.drift_for(rate * duration, leg.tolerance) };
+        let [fewer, plain] = [least_drift, 1.0].map(|drift| steps(drift, rate * duration, leg.tolerance));
+        let drift = if fewer < 0.75 * plain { least_drift } else { 1.0 };
         // Nothing cancels in uniformization, so a few more steps resolve much smaller values.
         let tolerance = if drift < 1.0 { leg.tolerance } else { leg.tolerance * 1e-4 };
         let (mut walk, inherited) = Walk::new(dynamics, leg.start, rate)?;
         let mut run = Run::new(task, Leg { tolerance, ..leg }, rate, drift)?;
         match run.step_through(&mut walk, done)? {
-            Ending::TooSlow => tuning.least_rate = 2.0 * rate,
-            Ending::BlewUp => tuning.raise_drift(rate * duration, leg.tolerance),
+            Ending::TooSlow => {
+                (tuning.least_rate, least_drift) =
+                    (2.0 * rate, if least_drift < 1.0 { round_up(least_drift / 2.0) } else { 1.0 })
+            }
+            Ending::BlewUp => {
+                // Terms grow at about the rate by which the drift falls short, though faster at first.
+                let more = (1.2 * run.trail.growth()).min(0.45 * (1.0 - drift));
+                least_drift = round_up(drift + more.max(0.1 * fewer / (rate * duration)));
+            }
             ending => {
                 drop(walk);
-                tuning.rate = rate;
+                (tuning.rate, tuning.drift) = (rate, drift);
                 tuning.cancelled_terms |= drift < 1.0;
                 return run.arrive(inherited, ending == Ending::Late);
             }
@@ -92,7 +89,12 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
     }
 }
 
-#[derive(PartialEq)]
+/// The next drift that `Weights` takes.
+fn round_up(drift: f64) -> f64 {
+    ((drift * 1048576.0).ceil() / 1048576.0).min(1.0)
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Ending {
     Complete,
     Late,
@@ -112,19 +114,12 @@ struct Total {
 struct Run<'a> {
     task: &'a Task<'a>,
     leg: Leg<'a>,
-    rate: f64,
-    drift: f64,
     /// The weights of the last stop.
     last: Weights,
     totals: Vec<Total>,
     /// The probes that are read at each step that matters. The others are read from `totals`.
     watched: Vec<usize>,
-    /// For each step from `first_watched` on, the two parts of each watched probe.
-    series: Vec<[f64; 2]>,
-    first_watched: usize,
-    /// ‖v[k]‖, and the norm of what was dropped from v[k+1].
-    norms: Vec<f64>,
-    dropped: Vec<f64>,
+    trail: Trail,
     _held: Reservation,
 }
 
@@ -158,42 +153,74 @@ impl<'a> Run<'a> {
         let from_start = watched.iter().any(|&index| task.probes[index].reading() == Reading::Cumulative);
         let first_watched = if from_start || watched.is_empty() { 0 } else { weights(0).window().start };
 
-        let steps = last.window().end + 2;
-        let bytes = 16 * (steps * (1 + watched.len()) + last.window().len() * (6 + totals.len()));
+        let terms = last.window().end + 2;
+        let bytes = 16 * (terms * (1 + watched.len()) + last.window().len() * (6 + totals.len()));
         let _held = engine.context().memory.reserve(bytes as u64, "the steps of a transient analysis")?;
-        let series = Vec::with_capacity(steps.saturating_sub(first_watched) * watched.len());
-        let (norms, dropped) = (Vec::with_capacity(steps + 1), Vec::with_capacity(steps));
-        Ok(Self { task, leg, rate, drift, last, totals, watched, series, first_watched, norms, dropped, _held })
+        let trail = Trail::new(rate, drift, first_watched, watched.len(), terms);
+        Ok(Self { task, leg, last, totals, watched, trail, _held })
+    }
+
+    /// The run's record among the checkpoints. Its key covers all that the steps depend on.
+    fn record(&self, walk: &Walk<'_>) -> Result<Resumable<'a>> {
+        let Dynamics { engine, moving, backward } = self.task.dynamics;
+        let start = |first, out: &mut [f64]| engine.read(walk.iterates.current(), first, out);
+        let mut functions: Vec<&dyn StateFunction> = vec![&start];
+        functions.extend(moving.map(|set| set as &dyn StateFunction));
+        let mut kinds = Vec::new();
+        for probe in self.watched.iter().map(|&index| &self.task.probes[index]) {
+            match probe {
+                Probe::Expectation(values, _) => functions.push(values.function),
+                Probe::Exits(sets) => functions.extend(sets.map(|set| set as &dyn StateFunction)),
+            }
+            kinds.push((matches!(probe, Probe::Expectation(values, _) if values.indicator), probe.tops()));
+        }
+        let functions = if engine.context().checkpoint.is_some() { &functions[..] } else { &[] };
+        let digests = functions.iter().map(|function| engine.digest(*function)).collect::<Result<Vec<_>>>()?;
+        Ok(engine.resumable(|| {
+            let totals: Vec<_> = self.totals.iter().map(|total| (total.stop, total.reading as u8)).collect();
+            ("expansion", backward, self.leg.stops, self.leg.tolerance, &self.trail, totals, kinds, digests)
+        }))
+    }
+
+    fn vectors<'v>(&'v self, walk: &'v Walk<'_>) -> Vec<&'v Vector> {
+        walk.iterates.vectors().iter().chain(self.totals.iter().map(|total| &total.vector)).collect()
     }
 
     fn step_through(&mut self, walk: &mut Walk<'_>, done: [f64; 2]) -> Result<Ending> {
         let engine = self.task.dynamics.engine;
         let context = engine.context();
-        let (p, q) = ((1.0 + self.drift) / 2.0, (1.0 - self.drift) / 2.0);
-        let mean = self.rate * self.leg.stops[self.leg.stops.len() - 1];
-        let (tolerance, expected) = (self.leg.tolerance / 2.0, Tuning::steps(self.drift, mean, self.leg.tolerance));
+        let Trail { rate, drift, .. } = self.trail;
+        let (p, q) = ((1.0 + drift) / 2.0, (1.0 - drift) / 2.0);
+        let mean = rate * self.leg.stops[self.leg.stops.len() - 1];
+        let (tolerance, expected) = (self.leg.tolerance / 2.0, steps(drift, mean, self.leg.tolerance));
         let watched: Vec<Probe<'_>> = self.watched.iter().map(|&index| self.task.probes[index]).collect();
-        let steps_per_report = (100_000 / (engine.matrix().transitions() as usize + 200)).max(1);
-        let mut too_fast = 0.0;
-        self.norms.push(walk.norm);
+        let pairs_per_report = (100_000 / (engine.matrix().transitions() as usize + 200)).max(1);
 
-        for k in 0.. {
+        self.trail.norms.push(walk.norm);
+        let record = self.record(walk)?;
+        if context.checkpoint.is_some() {
+            let totals = self.totals.iter_mut().map(|total| &mut total.vector);
+            let restore = |iterates: &mut [Vector; 2]| {
+                record.restore(&mut iterates.iter_mut().chain(totals.map(|vector| &mut *vector)).collect::<Vec<_>>())
+            };
+            if let Some(trail) = walk.iterates.rewrite(engine, restore)? {
+                self.trail = trail;
+            }
+        }
+
+        let resumed_at = self.trail.steps();
+        for k in resumed_at.. {
             // Terms are summed in pairs, which halves the traffic.
             let paired = k % 2 == 0;
             if paired && k > 0 {
-                let exhausted = k >= self.last.window().end;
-                if self.truncation(&self.last, k) <= tolerance || (exhausted && self.drift == 1.0) {
-                    break;
+                if let Some(ending) = self.ending(tolerance) {
+                    if ending == Ending::Complete && self.leg.continues && k > resumed_at {
+                        record.save(&self.trail, &self.vectors(walk))?;
+                    }
+                    return Ok(ending);
                 }
-                let grown = self.norms[k] * self.last.visits(k) > BLOW_UP * self.norms[0] * self.last.visits(0);
-                if self.drift < 1.0 && (exhausted || grown || !self.norms[k].is_finite()) {
-                    return Ok(Ending::BlewUp);
-                }
-                if too_fast > tolerance {
-                    return Ok(Ending::TooSlow);
-                }
-                if (k / 2) % steps_per_report == 0 {
-                    context.check_cancelled()?;
+                if (k / 2) % pairs_per_report == 0 {
+                    record.offer(&self.trail, &self.vectors(walk))?;
                     if context.out_of_time() {
                         return Ok(Ending::Late);
                     }
@@ -202,93 +229,38 @@ impl<'a> Run<'a> {
                 }
             }
 
-            let coefficients = Coefficients {
-                rate: self.rate,
-                gain: 1.0 / (self.rate * p),
-                memory: q / p * [0.0, 2.0, 1.0][k.min(2)],
-                negligible: tolerance / (1.0 + mean),
-            };
-            let rate = self.rate;
+            let memory = q / p * [0.0, 2.0, 1.0][k.min(2)];
+            // Terms that cancel may grow as their weights fall, and so may what is dropped from them.
+            let shares = if drift < 1.0 { expected * self.last.most_visits(k) } else { 1.0 + mean };
+            let coefficients = Coefficients { rate, gain: 1.0 / (rate * p), memory, negligible: tolerance / shares };
             let sums = self.totals.iter_mut().filter(|_| !paired).filter_map(|total| {
                 let weights = [k - 1, k].map(|k| weight(&total.weights, total.reading, k, rate));
                 (weights != [0.0; 2]).then_some((&mut total.vector, weights))
             });
-            let probes = if k >= self.first_watched { &watched[..] } else { &[] };
+            let probes = if k >= self.trail.first_watched { &watched[..] } else { &[] };
             let step = walk.step(&coefficients, sums.collect(), probes)?;
-            self.series.extend(step.observed.iter().map(|(first, second)| [first.total(), second.total()]));
-            self.norms.push(step.kept);
-            self.dropped.push(step.negligible + step.too_fast);
-            too_fast += self.last.visits(k) * step.too_fast;
+            self.trail.push(&step, self.last.visits(k));
         }
-        Ok(Ending::Complete)
+        unreachable!("the weights end")
     }
 
-    /// The error from stopping before term `terms`.
-    fn truncation(&self, weights: &Weights, terms: usize) -> f64 {
-        let ahead = mul_up(weights.most_visits(terms - 1), self.norms[terms]);
-        ahead + mul_up((1.0 - self.drift) * weights.most_visits(terms), self.norms[terms - 1])
-    }
-
-    /// The slack at a stop: of the vector and the mass that has left, and of the integral.
-    fn slacks(&self, weights: &Weights, duration: f64) -> [Slack; 2] {
-        let dynamics = &self.task.dynamics;
-        let terms = self.dropped.len().min(weights.window().end + 1);
-        let norms = &self.norms[..=terms];
-        let mean = self.rate * duration;
-        let weighted = |weight: &dyn Fn(usize) -> f64, values: &[f64]| -> f64 {
-            values[..terms].iter().enumerate().map(|(k, value)| weight(k) * value).sum()
-        };
-        let visited = |values: &[f64]| weighted(&|k| weights.most_visits(k), values);
-
-        let outside = mul_up(weights.outside, norms.iter().copied().fold(0.0, f64::max));
-        let unvisited = mul_up(weights.more_visits, norms.iter().sum());
-        let left_out = self.truncation(weights, terms) + visited(&self.dropped) + outside + unvisited;
-        let underflow = mul_up(4.0 * (terms as f64 + mean) * (1.0 / self.rate).max(1.0), dynamics.underflow());
-        let roundings = dynamics.engine.product_roundings() + 4;
-
-        let (factor, noise, integral_noise) = if self.drift == 1.0 {
-            // A rounded exit rate scales the probability of a path by at most exp(λ·2^-53).
-            let relative = gamma(terms as u64 * roundings + mean as u64 + 6);
-            (Slack::new(relative, 0.0, 0.0).factor * Slack::new(weights.relative, 0.0, 0.0).factor, underflow, 0.0)
+    /// Why the run takes no more steps, if so.
+    fn ending(&self, tolerance: f64) -> Option<Ending> {
+        let Trail { drift, norms, too_fast, .. } = &self.trail;
+        let (k, cancels) = (self.trail.steps(), *drift < 1.0);
+        let exhausted = k >= self.last.window().end;
+        // Near the end the weights fall fast, and a large term does little harm.
+        let weight = (100.0 * self.last.visits(k) / self.last.visits(0)).min(1.0);
+        let grown = norms[k] * weight > BLOW_UP * norms[0];
+        if cancels && (grown || !norms[k].is_finite()) {
+            Some(Ending::BlewUp)
+        } else if *too_fast > tolerance {
+            Some(Ending::TooSlow)
+        } else if self.trail.truncation(&self.last, k) <= tolerance {
+            Some(Ending::Complete)
         } else {
-            let (stepped, summed) = (2.0 * gamma(roundings + 4), weights.relative + gamma(terms as u64 + 4));
-            let noise = left_out + underflow + stepped * visited(norms) + summed * weighted(&|k| weights.at(k), norms);
-            (Bounds::exact(1.0), noise, summed * visited(norms))
-        };
-        let padded = |error: f64| mul_up(error, factor.upper * MARGIN);
-        let missing = if self.drift == 1.0 { noise + left_out } else { noise };
-        let slack = Slack { factor, surplus: padded(noise), missing: padded(missing) };
-        let more = padded(div_up(integral_noise + unvisited, self.rate) + underflow);
-        [slack, slack.over(duration).plus(more)]
-    }
-
-    /// Reads a watched probe from its series.
-    fn read(&self, column: usize, weights: &Weights, slacks: [Slack; 2], duration: f64) -> Parts {
-        let probe = &self.task.probes[self.watched[column]];
-        let dynamics = &self.task.dynamics;
-        let terms = self.dropped.len().min(weights.window().end);
-        let first = if probe.reading() == Reading::Instant { weights.window().start } else { 0 };
-        let from = first.max(self.first_watched).min(terms);
-        let unwatched: f64 = (first..from).map(|k| mul_up(weights.at(k), 2.0 * self.norms[k])).sum();
-        let slack = slacks[usize::from(matches!(probe, Probe::Expectation(_, Reading::Cumulative)))].plus(unwatched);
-        [0, 1].map(|side| {
-            let (mut total, mut magnitude, mut reach) = (Sum::default(), 0.0, 0.0);
-            for k in from..terms {
-                let weight = weight(weights, probe.reading(), k, self.rate);
-                let term = weight * self.series[(k - self.first_watched) * self.watched.len() + column][side];
-                total.add(term);
-                magnitude += term.abs();
-                reach += weight * self.norms[k];
-            }
-            let top = probe.tops()[side];
-            // Where terms cancel, an observation errs in proportion to the vector's norm.
-            let cancelled = if matches!(probe, Probe::Exits(_)) { reach * self.rate } else { reach * top };
-            let observed = gamma(probe.roundings(dynamics) + 1) * if self.drift < 1.0 { cancelled } else { magnitude };
-            let mixed = (gamma(4) + if self.drift < 1.0 { weights.relative } else { 0.0 }) * magnitude;
-            let underflow = dynamics.underflow() * duration.max(1.0) * 2.0 + terms as f64 * UNDERFLOW * top.max(1.0);
-            let computed = Bounds::around(total.total(), add_up((observed + mixed) * MARGIN, underflow));
-            slack.apply(if magnitude.is_finite() { computed } else { Bounds::between(0.0, f64::INFINITY) }, top)
-        })
+            exhausted.then_some(if cancels { Ending::BlewUp } else { Ending::Complete })
+        }
     }
 
     fn arrive(mut self, inherited: Slack, late: bool) -> Result<Arrival> {
@@ -298,14 +270,14 @@ impl<'a> Run<'a> {
         for (stop, &duration) in leg.stops.iter().enumerate() {
             task.dynamics.engine.context().check_cancelled()?;
             let is_last = stop + 1 == leg.stops.len();
-            let earlier = (!is_last).then(|| weights_for(&leg, stop, self.rate, self.drift));
+            let earlier = (!is_last).then(|| weights_for(&leg, stop, self.trail.rate, self.trail.drift));
             let weights = earlier.as_ref().unwrap_or(&self.last);
-            let [slack, over_time] = self.slacks(weights, duration);
+            let [slack, over_time] = self.trail.slacks(&task.dynamics, weights, duration);
             let [slack, over_time] = [slack.after(inherited, 1.0), over_time.after(inherited, duration)];
 
             let mut moment = Moment { instant: None, integral: None, exits: slack };
             while let Some(Total { reading, mut vector, .. }) = totals.next_if(|total| total.stop == stop) {
-                if self.drift < 1.0 {
+                if self.trail.drift < 1.0 {
                     // The truth is not negative, so this moves no entry away from it.
                     task.dynamics.engine.zip([&mut vector], [], |_, [x], []| {
                         x.iter_mut().filter(|x| **x < 0.0).for_each(|x| *x = 0.0);
@@ -318,7 +290,9 @@ impl<'a> Run<'a> {
                 }
             }
             let read = |(index, probe): (usize, &Probe<'_>)| match self.watched.iter().position(|&at| at == index) {
-                Some(column) => Ok(self.read(column, weights, [slack, over_time], duration)),
+                Some(column) => {
+                    Ok(self.trail.read(&task.dynamics, (probe, column), weights, [slack, over_time], duration))
+                }
                 None => probe.read(&task.dynamics, &moment),
             };
             let parts = task.probes.iter().enumerate().map(read).collect::<Result<_>>()?;
@@ -333,14 +307,6 @@ impl<'a> Run<'a> {
 fn weights_for(leg: &Leg<'_>, stop: usize, rate: f64, drift: f64) -> Weights {
     let mean = Bounds::exact(rate) * Bounds::exact(leg.stops[stop]);
     // Terms that cancel may be large, and each step adds to the error of an integral.
-    let growth = if drift < 1.0 { 1e9 } else { 16.0 };
+    let growth = if drift < 1.0 { 1e30 } else { 16.0 };
     Weights::new(mean, drift, (leg.tolerance / growth / (16.0 + mean.value).powf(1.5)).min(1e-18))
-}
-
-/// The weight of v[k] in the vector, or in its integral.
-fn weight(weights: &Weights, reading: Reading, k: usize, rate: f64) -> f64 {
-    match reading {
-        Reading::Instant => weights.at(k),
-        Reading::Cumulative => weights.visits(k) / rate,
-    }
 }

@@ -7,11 +7,12 @@ mod estimate;
 mod expansion;
 mod probe;
 mod squaring;
+mod trail;
 mod walk;
 mod weights;
 
 pub use estimate::{Estimate, Slack, Start};
-pub use expansion::{Tuning, expand};
+pub use expansion::{Tuning, expand, steps};
 pub use probe::{Parts, Probe, Reading, Values};
 pub use squaring::{square, squaring_cost};
 pub use weights::Weights;

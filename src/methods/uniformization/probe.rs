@@ -4,6 +4,7 @@ use super::{Dynamics, Moment, Start, UNDERFLOW};
 use crate::bounds::{Bounds, add_up, gamma, mul_up};
 use crate::engine::{StateSet, Sum, dot};
 use crate::error::Result;
+use crate::simd::{Kernel, LANES, Level, Simd, vectorised};
 use crate::states::StateFunction;
 
 /// How a measure is read.
@@ -42,11 +43,18 @@ impl Values<'_> {
         }
         let mut values = vec![0.0; x.len()];
         self.function.fill(first, &mut values)?;
-        if self.tops[1] > 0.0 {
-            sums[1] = dot(x, &values.iter().map(|&value| self.part(1, value)).collect::<Vec<_>>());
-            values.iter_mut().for_each(|value| *value = self.part(0, *value));
-        }
-        sums[0] = dot(x, &values);
+        vectorised(
+            #[inline(always)]
+            || {
+                if self.tops[1] > 0.0 {
+                    let mut others = values.clone();
+                    others.iter_mut().for_each(|value| *value = self.part(1, *value));
+                    values.iter_mut().for_each(|value| *value = self.part(0, *value));
+                    sums[1] = dot(x, &others);
+                }
+                sums[0] = dot(x, &values);
+            },
+        );
         Ok(sums.into())
     }
 
@@ -76,7 +84,7 @@ pub enum Probe<'a> {
     Exits([&'a StateSet; 2]),
 }
 
-/// Groups of eight states that `masked_sum` adds without compensation.
+/// Groups of eight states that `MaskedSum` adds without compensation.
 const STRETCH: usize = 32;
 
 impl Probe<'_> {
@@ -91,7 +99,9 @@ impl Probe<'_> {
     pub(super) fn observe(&self, first: u64, x: &[f64], inflow: &[f64]) -> Result<(Sum, Sum)> {
         match self {
             Self::Expectation(values, _) => values.dots(first, x),
-            Self::Exits(sets) => Ok(sets.map(|set| masked_sum(set, first, inflow)).into()),
+            Self::Exits(sets) => {
+                Ok(sets.map(|set| Level::widest().run(MaskedSum { set, first, values: inflow })).into())
+            }
         }
     }
 
@@ -99,7 +109,7 @@ impl Probe<'_> {
     pub(super) fn roundings(&self, dynamics: &Dynamics<'_>) -> u64 {
         match self {
             Self::Expectation(..) => Sum::ROUNDINGS,
-            Self::Exits(_) => dynamics.engine.product_roundings() + STRETCH as u64 + 3,
+            Self::Exits(_) => dynamics.engine.product_roundings() + (STRETCH + LANES) as u64 + 3,
         }
     }
 
@@ -136,19 +146,31 @@ fn rounded(total: f64, roundings: u64, underflow: f64) -> Bounds {
 }
 
 /// The sum of the values whose states are in `set`.
-fn masked_sum(set: &StateSet, first: u64, values: &[f64]) -> Sum {
-    let mut total = Sum::default();
-    for (stretch, first) in values.chunks(8 * STRETCH).zip((first..).step_by(8 * STRETCH)) {
-        let mut lanes = [0.0; 8];
-        for (group, first) in stretch.chunks(8).zip((first..).step_by(8)) {
-            let members = set.lanes(first as i64);
-            if members != 0 {
-                for (lane, (sum, value)) in lanes.iter_mut().zip(group).enumerate() {
-                    *sum += if members >> lane & 1 != 0 { *value } else { 0.0 };
-                }
+struct MaskedSum<'a> {
+    set: &'a StateSet,
+    first: u64,
+    values: &'a [f64],
+}
+
+impl Kernel for MaskedSum<'_> {
+    type Output = Sum;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) -> Sum {
+        let (groups, rest) = self.values.as_chunks::<LANES>();
+        let (mut total, mut state) = (Sum::default(), self.first);
+        for stretch in groups.chunks(STRETCH) {
+            let mut lanes = simd.splat(0.0);
+            for group in stretch {
+                lanes = simd.add(lanes, simd.keep(self.set.lanes(state as i64), simd.pack(*group)));
+                state += LANES as u64;
             }
+            total.add(simd.unpack(lanes).iter().sum());
         }
-        lanes.into_iter().filter(|&lane| lane != 0.0).for_each(|lane| total.add(lane));
+        rest.iter()
+            .zip(state..)
+            .filter(|(_, state)| self.set.contains(*state))
+            .for_each(|(&value, _)| total.add(value));
+        total
     }
-    total
 }

@@ -15,7 +15,7 @@ pub struct Coefficients {
 
 pub struct Walk<'a> {
     dynamics: Dynamics<'a>,
-    iterates: Iterates,
+    pub iterates: Iterates,
     /// At least the norm of the start.
     pub norm: f64,
 }
