@@ -86,7 +86,7 @@ impl<'a> Partition<'a> {
             let (piece, next) =
                 ((MOST_CELLS / observations.len().max(1)).clamp(8, 4096) as u64 / 8 * 8, AtomicU64::new(0));
             context.fan_out(context.thread_count().min(1 + (states >> 14) as usize), |_| {
-                let (mut reader, mut cells, mut column) = (dictionary.reader(), Vec::new(), Vec::new());
+                let (mut reader, mut cells, mut column) = (dictionary.reader(states as usize), Vec::new(), Vec::new());
                 while let Some(first) = Some(next.fetch_add(piece, Ordering::Relaxed)).filter(|&first| first < states) {
                     context.keep_going()?;
                     let width = observations.len();
@@ -140,7 +140,7 @@ impl<'a> Partition<'a> {
             let (groups, dictionary) = (Groups::new(context, self.unsettled.len())?, Dictionary::new(context)?);
             let block_of = &self.block_of;
             self.rows.visit(&self.unsettled, &|batch| {
-                let (mut reader, mut exact) = (dictionary.reader(), true);
+                let (mut reader, mut exact) = (dictionary.reader(batch.transitions()), true);
                 let (mut sums, mut words, mut signed) = (Vec::new(), Vec::new(), Vec::new());
                 for (state, row) in batch.rows() {
                     sums.clear();

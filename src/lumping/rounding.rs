@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 const TOLERANCE: u64 = 16;
 /// The relative error of a compensated sum that was not exact.
 pub(super) const SUM_ERROR: f64 = 2.0 * ROUNDOFF;
-const CACHED: usize = 128;
+const MOST_CACHED: usize = 2048;
 
 pub(super) fn are_close(a: f64, b: f64) -> bool {
     a == b || (a.is_normal() && b.is_normal() && a.to_bits().abs_diff(b.to_bits()) <= TOLERANCE)
@@ -50,8 +50,9 @@ impl Dictionary {
         Ok(Self(Mutex::new(Entries { numbers: FxHashMap::default(), held: context.memory.reserve(0, PURPOSE)? })))
     }
 
-    pub fn reader(&self) -> Reader<'_> {
-        Reader { dictionary: self, cache: [(0.0, 0.0); CACHED], gap: 0.0 }
+    /// For looking up about so many `numbers`.
+    pub fn reader(&self, numbers: usize) -> Reader<'_> {
+        Reader { dictionary: self, cache: vec![(0.0, 0.0); numbers.next_power_of_two().min(MOST_CACHED)], gap: 0.0 }
     }
 
     fn look_up(&self, number: f64) -> Result<f64> {
@@ -72,7 +73,7 @@ impl Dictionary {
 /// One thread's way to a dictionary.
 pub(super) struct Reader<'a> {
     dictionary: &'a Dictionary,
-    cache: [(f64, f64); CACHED],
+    cache: Vec<(f64, f64)>,
     /// The largest relative change that it has made to a number.
     pub gap: f64,
 }
@@ -83,7 +84,8 @@ impl Reader<'_> {
         if !number.is_normal() {
             return Ok(number + 0.0);
         }
-        let slot = &mut self.cache[(number.to_bits().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as usize % CACHED];
+        let place = (number.to_bits().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 53) as usize & (self.cache.len() - 1);
+        let slot = &mut self.cache[place];
         if slot.0 != number {
             *slot = (number, self.dictionary.look_up(number)?);
             self.gap = self.gap.max(((slot.1 - number) / number).abs());

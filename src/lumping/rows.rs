@@ -28,6 +28,10 @@ impl Batch {
         self.states.push((state, self.links.len()));
     }
 
+    pub fn transitions(&self) -> usize {
+        self.links.len()
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = (u32, &[Link])> {
         let mut start = 0;
         self.states.iter().map(move |&(state, end)| (state, &self.links[std::mem::replace(&mut start, end)..end]))

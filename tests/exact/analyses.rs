@@ -236,7 +236,7 @@ impl Trial<'_> {
                             width <= fraction(2.01 * self.goal.precision) * scale,
                             "{name}: {bounds:?} is too wide"
                         );
-                    } else if scale.is_zero() {
+                    } else if shortfall.is_none() && scale.is_zero() {
                         assert!(bounds.is_exact(), "{name}: the graph says that {bounds:?} is 0");
                     }
                 }

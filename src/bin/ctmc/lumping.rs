@@ -6,7 +6,7 @@ use crate::run::Run;
 use crate::session::{input, with_matrix_options};
 use crate::table::Table;
 use clap::{Args, ValueHint};
-use ctmc::{Chain, Comparison, DistributionFile, Experiment, Input, Outcome, Properties, Result, Solver};
+use ctmc::{Chain, Comparison, DistributionFile, Error, Experiment, Input, Outcome, Properties, Result, Solver};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -56,6 +56,10 @@ pub struct Reduced {
 }
 
 pub fn reduce(reduce: &Reduce) -> Result<Job<'_>> {
+    let place = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    if reduce.map.as_ref().is_some_and(|map| place(map) == place(&reduce.output)) {
+        return Err(Error::Usage("-o and --map name the same file".into()));
+    }
     let file = reduce.file.as_ref().map_or_else(|| Ok(Properties::new()), Properties::file)?;
     let chosen = reduce.file.is_some() || !reduce.property.is_empty();
     let properties = chosen.then(|| reduce.property.iter().fold(file, Properties::property));

@@ -146,7 +146,7 @@ pub fn headline(run: &Run) -> String {
     };
     let mut parts: Vec<_> =
         count(&run.states, "state").into_iter().chain(count(&run.transitions, "transition")).collect();
-    parts.extend(run.reduced.as_ref().map(|it| format!("reduced from {}", grouped(&it.original_states.to_string()))));
+    parts.extend(run.reduced.as_ref().map(|it| format!("reduced from {}", grouped(it.original_states))));
     if let Some(stats) = &run.stats {
         if stats.method.is_empty() {
             parts.push(bytes(stats.store_bytes) + " as a matrix");
