@@ -8,6 +8,7 @@ mod output;
 
 pub use budget::{Budget, Reclaim, Reservation, show_bytes};
 pub use checkpoint::{Checkpoint, Key};
+pub use host::release_freed_memory;
 pub use observer::{Observer, Progress};
 pub use output::{Draft, write_whole};
 

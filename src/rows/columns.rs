@@ -2,8 +2,9 @@
 //!
 //! Row sums travel through the same sort as the transitions, so no vector is needed for them.
 
+use super::shelf::Entry;
 use super::sort::{Cursor, Sorted};
-use super::spool::{Entry, Spool};
+use super::spool::Spool;
 use crate::bounds::two_sum;
 use crate::context::Context;
 use crate::error::Result;
@@ -34,7 +35,6 @@ pub(super) fn add_exits(entries: &mut Vec<Entry>) {
         }
         exits.extend([sum, remainder].into_iter().filter(|&part| part != 0.0).map(|part| exit(state, part)));
     }
-    entries.reserve_exact(exits.len());
     entries.append(&mut exits);
 }
 

@@ -3,12 +3,14 @@
 mod columns;
 mod renumber;
 mod seams;
+mod shelf;
 mod sort;
 mod spool;
 
 pub use renumber::{Numbering, renumber};
+pub use shelf::Entry;
 pub use sort::{Cursor, Item, Sorted};
-pub use spool::{Entry, Spool};
+pub use spool::Spool;
 
 use crate::context::Context;
 use crate::error::{Error, Result};

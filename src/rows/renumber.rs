@@ -115,8 +115,7 @@ impl Sample {
         let sampled =
             (0..states).step_by(Self::stride(states)).flat_map(|first| first..states.min(first + SAMPLE_STATES));
         let pairs = sampled.flat_map(|new| {
-            let targets = &graph.targets[graph.row(old_of_new[new])];
-            targets.iter().map(move |&old| (new as u64, new_of_old[old as usize].into()))
+            graph.row(old_of_new[new]).iter().map(move |edge| (new as u64, new_of_old[edge.target as usize].into()))
         });
         Self(pairs.take(1 << 17).collect())
     }
@@ -136,8 +135,15 @@ impl Sample {
 /// The transitions by source, each with a class that equal rates share.
 struct Graph {
     starts: Vec<usize>,
-    targets: Vec<u32>,
-    classes: Vec<u8>,
+    edges: Vec<Edge>,
+}
+
+/// Packed, because the search waits mostly for memory.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[repr(C, packed)]
+struct Edge {
+    target: u32,
+    class: u8,
 }
 
 impl Graph {
@@ -147,8 +153,7 @@ impl Graph {
         for state in 1..starts.len() {
             starts[state] += starts[state - 1];
         }
-        let length = transitions.length() as usize;
-        let (mut targets, mut classes) = (vec![0; length], vec![0; length]);
+        let mut edges = bytemuck::zeroed_vec(transitions.length() as usize);
         let mut known = FxHashMap::default();
         transitions.for_each(|entry| {
             // Rates that were rounded differently, as products or as text, are still one event's.
@@ -156,15 +161,15 @@ impl Graph {
             let class =
                 if next < u8::MAX { *known.entry(rate).or_insert(next) } else { *known.get(&rate).unwrap_or(&next) };
             let place = &mut starts[entry.from as usize + 1];
-            (targets[*place], classes[*place]) = (entry.to as u32, class);
+            edges[*place] = Edge { target: entry.to as u32, class };
             *place += 1;
         })?;
         starts.pop();
-        Ok(Self { starts, targets, classes })
+        Ok(Self { starts, edges })
     }
 
-    fn row(&self, state: u32) -> std::ops::Range<usize> {
-        self.starts[state as usize]..self.starts[state as usize + 1]
+    fn row(&self, state: u32) -> &[Edge] {
+        &self.edges[self.starts[state as usize]..self.starts[state as usize + 1]]
     }
 
     /// The states in the order of the search, unless it finds the chain to have no structure.
@@ -190,7 +195,7 @@ impl Graph {
                 continue;
             }
             order.push(state);
-            for (&target, &class) in self.targets[self.row(state)].iter().zip(&self.classes[self.row(state)]) {
+            for &Edge { target, class } in self.row(state) {
                 let rank = &mut rank_of[usize::from(class)];
                 if *rank == UNSEEN {
                     ranked = (ranked + 1).min(RANKS as u8);

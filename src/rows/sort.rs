@@ -3,7 +3,8 @@
 //! Entries are dealt into buckets, one for each range of keys, and a bucket too large for a
 //! thread's share of memory is dealt again. A cursor counting-sorts each bucket as it gets there.
 
-use super::spool::{CHUNK, Chunk, Entry, Shelf, Spool};
+use super::shelf::{CHUNK, Entry, Shelf};
+use super::spool::{Spool, take_next, workers_for};
 use crate::context::{Context, Progress, Reservation};
 use crate::error::Result;
 use std::ops::Range;
@@ -53,21 +54,19 @@ impl Sorted {
     }
 
     pub(super) fn prepared(context: &Context, spool: Spool, keys: u64, prepare: Prepare<'_>) -> Result<Self> {
-        let mut whole = Bucket { keys: 0..keys, parts: vec![spool] };
-        if whole.length() + keys <= IDEAL_BUCKET {
+        if spool.length() + keys <= IDEAL_BUCKET {
             let mut prepared = Spool::new(context);
-            for chunk in whole.parts.drain(..).flat_map(Spool::into_chunks) {
-                let mut entries = chunk.into_entries()?;
+            spool.for_each_chunk(&mut |entries| {
+                let mut entries = entries.to_vec();
                 prepare(&mut entries);
-                prepared.extend(&entries)?;
-            }
-            whole.parts.push(prepared);
-            return Ok(Self { buckets: vec![whole] });
+                prepared.extend(&entries)
+            })?;
+            return Ok(Self { buckets: vec![Bucket { keys: 0..keys, parts: vec![prepared] }] });
         }
         context.progress(Progress { stage: "sorting", ..Progress::default() });
         let share = context.memory.cap() / 16 / context.thread_count() as u64;
         let limit = share.clamp(1 << 16, LARGEST_BUCKET * size_of::<Item>() as u64);
-        let mut waiting = deal(context, whole, limit, prepare)?;
+        let mut waiting = deal(context, Bucket { keys: 0..keys, parts: vec![spool] }, limit, prepare)?;
         waiting.reverse();
         let mut buckets = Vec::new();
         while let Some(bucket) = waiting.pop() {
@@ -97,7 +96,7 @@ impl Sorted {
 
 /// Splits a bucket into at least two, of at most `limit` bytes if its keys are evenly spread.
 fn deal(context: &Context, whole: Bucket, limit: u64, prepare: Prepare<'_>) -> Result<Vec<Bucket>> {
-    let workers = (whole.length() / (4 * IDEAL_BUCKET)).clamp(1, context.thread_count() as u64);
+    let workers = workers_for(context, whole.length() as usize / CHUNK) as u64;
     let buffers = workers * (CHUNK * size_of::<Entry>()) as u64;
     let affordable = (context.memory.available() / 2 / buffers).clamp(2, MOST_BUCKETS);
     let wanted = whole.bytes().div_ceil((limit / 2).min(IDEAL_BUCKET * size_of::<Item>() as u64));
@@ -106,20 +105,23 @@ fn deal(context: &Context, whole: Bucket, limit: u64, prepare: Prepare<'_>) -> R
     let count = width.div_ceil(1 << shift);
     let _held = context.memory.reserve(count * buffers, PURPOSE)?;
 
-    let mut chunks: Vec<Chunk> = whole.parts.into_iter().flat_map(Spool::into_chunks).collect();
+    let mut chunks = Vec::new();
+    for part in whole.parts {
+        chunks.append(&mut part.into_chunks()?);
+    }
     let mut shares: Vec<_> =
         (1..=workers as usize).rev().map(|left| chunks.split_off(chunks.len() - chunks.len() / left)).collect();
     shares.reverse();
     let shares = Mutex::new(shares.into_iter().enumerate());
     let dealt: Vec<OnceLock<Vec<Spool>>> = (0..workers).map(|_| OnceLock::new()).collect();
-    let shelf = Shelf::new(context);
     context.fan_out(workers as usize, |_| {
-        let Some((place, share)) = shares.lock().ok().and_then(|mut shares| shares.next()) else { return Ok(()) };
+        let Some((place, share)) = take_next(&shares) else { return Ok(()) };
+        let (shelf, mut entries) = (Shelf::new(context), Vec::new());
         let mut parts: Vec<_> = (0..count).map(|_| Spool::on(shelf.clone())).collect();
         for chunk in share {
-            let mut entries = chunk.into_entries()?;
+            chunk.copy_into(&mut entries)?;
             prepare(&mut entries);
-            for entry in entries {
+            for &entry in &entries {
                 parts[((entry.to - first) >> shift) as usize].push(entry)?;
             }
         }

@@ -1,91 +1,12 @@
-//! A sequence of entries, in chunks that stay in memory while there is room.
+//! A sequence of entries that may be far larger than memory.
 
-use crate::context::{Context, Reservation};
-use crate::error::{AtPath, Result};
-use crate::states::reserve_spare;
-use bytemuck::{Pod, Zeroable};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use super::shelf::{CHUNK, Chunk, Entry, Shelf};
+use crate::context::Context;
+use crate::error::Result;
+use std::sync::{Arc, Mutex};
 
-/// Entries in a chunk. Spools and buckets share the size, so that one reuses what the other frees.
-pub(super) const CHUNK: usize = 1024;
-
-/// A transition, or any other record that is to be sorted by `to`.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Entry {
-    pub from: u64,
-    pub to: u64,
-    pub rate: f64,
-}
-
-/// Where full chunks go: memory, or a scratch file that many spools share.
-pub(super) struct Shelf {
-    context: Context,
-    file: OnceLock<File>,
-    end: AtomicU64,
-}
-
-pub(super) enum Chunk {
-    Memory { entries: Vec<Entry>, _held: Option<Reservation> },
-    Disk { shelf: Arc<Shelf>, offset: u64, count: u32, _held: Reservation },
-}
-
-impl Shelf {
-    pub(super) fn new(context: &Context) -> Arc<Self> {
-        Arc::new(Self { context: context.clone(), file: OnceLock::new(), end: AtomicU64::new(0) })
-    }
-
-    fn file(&self) -> Result<&File> {
-        if let Some(file) = self.file.get() {
-            return Ok(file);
-        }
-        let file = self.context.scratch_file()?;
-        Ok(self.file.get_or_init(|| file))
-    }
-
-    fn checked(&self, outcome: std::io::Result<()>) -> Result<()> {
-        outcome.or_else(|error| Err(error).at(self.context.scratch_folder()))
-    }
-
-    /// Empties `entries` into a chunk.
-    fn put(self: &Arc<Self>, entries: &mut Vec<Entry>) -> Result<Chunk> {
-        if let Some(held) = reserve_spare(&self.context, size_of_val(&entries[..]) + size_of::<Chunk>()) {
-            entries.shrink_to_fit();
-            return Ok(Chunk::Memory { entries: std::mem::take(entries), _held: Some(held) });
-        }
-        let held = self.context.memory.reserve(size_of::<Chunk>() as u64, "sorting the transitions")?;
-        let (bytes, count) = (bytemuck::cast_slice(entries), entries.len() as u32);
-        let offset = self.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        self.checked(self.file()?.write_all_at(bytes, offset))?;
-        entries.clear();
-        Ok(Chunk::Disk { shelf: self.clone(), offset, count, _held: held })
-    }
-}
-
-impl Chunk {
-    fn read<'a>(&'a self, buffer: &'a mut Vec<Entry>) -> Result<&'a [Entry]> {
-        match self {
-            Self::Memory { entries, .. } => Ok(entries),
-            Self::Disk { shelf, offset, count, .. } => {
-                buffer.resize(*count as usize, Entry::zeroed());
-                shelf.checked(shelf.file()?.read_exact_at(bytemuck::cast_slice_mut(buffer), *offset))?;
-                Ok(buffer)
-            }
-        }
-    }
-
-    pub(super) fn into_entries(self) -> Result<Vec<Entry>> {
-        if let Self::Memory { entries, .. } = self {
-            return Ok(entries);
-        }
-        let mut buffer = Vec::new();
-        self.read(&mut buffer)?;
-        Ok(buffer)
-    }
-}
+/// Fewer chunks than this are not worth a thread.
+const SHARE: usize = 128;
 
 /// Entries in the order in which they came. A short spool touches neither budget nor disk.
 pub struct Spool {
@@ -111,7 +32,7 @@ impl Spool {
     #[inline]
     pub fn push(&mut self, entry: Entry) -> Result<()> {
         if self.open.len() == CHUNK {
-            self.start_chunk()?;
+            self.seal()?;
         }
         self.open.push(entry);
         Ok(())
@@ -120,7 +41,7 @@ impl Spool {
     pub fn extend(&mut self, mut entries: &[Entry]) -> Result<()> {
         while !entries.is_empty() {
             if self.open.len() == CHUNK {
-                self.start_chunk()?;
+                self.seal()?;
             }
             let (part, rest) = entries.split_at(entries.len().min(CHUNK - self.open.len()));
             self.open.extend_from_slice(part);
@@ -130,17 +51,12 @@ impl Spool {
     }
 
     #[cold]
-    fn start_chunk(&mut self) -> Result<()> {
-        self.seal()?;
-        self.open.reserve_exact(CHUNK);
-        Ok(())
-    }
-
     fn seal(&mut self) -> Result<()> {
         self.shelf.context.keep_going()?;
         if !self.open.is_empty() {
             self.sealed += self.open.len() as u64;
-            self.chunks.push(self.shelf.put(&mut self.open)?);
+            self.chunks.push(self.shelf.put(&self.open)?);
+            self.open.clear();
         }
         Ok(())
     }
@@ -156,7 +72,7 @@ impl Spool {
         let mut buffer = Vec::new();
         for chunk in &self.chunks {
             self.shelf.context.keep_going()?;
-            visit(chunk.read(&mut buffer)?)?;
+            chunk.read(&mut buffer, visit)?;
         }
         visit(&self.open)
     }
@@ -169,21 +85,40 @@ impl Spool {
     }
 
     /// Changes each entry, and keeps those for which `keep` says so.
-    pub fn rewrite(&mut self, mut keep: impl FnMut(&mut Entry) -> bool) -> Result<()> {
-        let empty = Self::new(&self.shelf.context);
-        let mut chunks = std::mem::replace(self, empty).into_chunks().into_iter().peekable();
-        while let Some(chunk) = chunks.next() {
-            self.open = chunk.into_entries()?;
-            self.open.retain_mut(&mut keep);
-            if chunks.peek().is_some() {
-                self.seal()?;
+    pub fn rewrite(&mut self, keep: impl Fn(&mut Entry) -> bool + Sync) -> Result<()> {
+        self.rewrite_chunks(&|entries| entries.retain_mut(&keep))
+    }
+
+    fn rewrite_chunks(&mut self, change: &(dyn Fn(&mut Vec<Entry>) + Sync)) -> Result<()> {
+        change(&mut self.open);
+        let context = &self.shelf.context;
+        let workers = workers_for(context, self.chunks.len());
+        let shares = Mutex::new(self.chunks.chunks_mut(2 * SHARE));
+        context.fan_out(workers, |_| {
+            let mut entries = Vec::new();
+            while let Some(share) = take_next(&shares) {
+                context.keep_going()?;
+                for chunk in share {
+                    chunk.copy_into(&mut entries)?;
+                    change(&mut entries);
+                    chunk.write(&entries)?;
+                }
             }
-        }
+            Ok(())
+        })?;
+        self.sealed = self.chunks.iter().map(|chunk| chunk.count as u64).sum();
         Ok(())
     }
 
-    pub(super) fn into_chunks(mut self) -> Vec<Chunk> {
-        self.chunks.push(Chunk::Memory { entries: self.open, _held: None });
-        self.chunks
+    pub(super) fn into_chunks(mut self) -> Result<Vec<Chunk>> {
+        self.seal().map(|()| self.chunks)
     }
+}
+
+pub(super) fn workers_for(context: &Context, chunks: usize) -> usize {
+    if chunks < 2 * SHARE { 1 } else { context.thread_count().min(chunks / SHARE) }
+}
+
+pub(super) fn take_next<T>(queue: &Mutex<impl Iterator<Item = T>>) -> Option<T> {
+    queue.lock().ok()?.next()
 }

@@ -12,7 +12,7 @@ const SMALL: usize = 1 << 16;
 
 /// Reserves memory for data that could also go to disk, if half of the cap stays free for work
 /// that cannot.
-pub fn reserve_spare(context: &Context, bytes: usize) -> Option<Reservation> {
+pub fn reserve_optional(context: &Context, bytes: usize) -> Option<Reservation> {
     context.memory.try_reserve(bytes as u64).filter(|_| context.memory.available() >= context.memory.cap() / 2)
 }
 
@@ -57,7 +57,7 @@ impl<'a> Spill<'a> {
     fn make_room(&mut self) -> Result<()> {
         let more = self.pending.len() - self.room + self.room / 4;
         if self.file.is_none()
-            && let Some(reservation) = reserve_spare(self.context, more)
+            && let Some(reservation) = reserve_optional(self.context, more)
         {
             self.held.push(reservation);
             self.room += more;

@@ -196,7 +196,7 @@ fn decode<const SIZE: usize>(bytes: &[u8], out: &mut [f64], value: impl Fn([u8; 
 
 impl States for Table {
     fn fill(&self, field: usize, mut first: u64, mut out: &mut [f64]) -> Result<()> {
-        let coding = self.layout.codings[field];
+        let coding = *self.layout.codings.get(field).ok_or_else(damaged)?;
         let mut bytes = Vec::new();
         while !out.is_empty() {
             let block = first / BLOCK * BLOCK;

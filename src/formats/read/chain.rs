@@ -112,7 +112,7 @@ impl Chain {
     }
 
     /// Gives the states of all entries so far new indices.
-    pub fn renumber(&mut self, index_of: impl Fn(u64) -> u64) -> Result<()> {
+    pub fn renumber(&mut self, index_of: impl Fn(u64) -> u64 + Sync) -> Result<()> {
         self.diagonal.rewrite(|entry| {
             entry.from = index_of(entry.from);
             true

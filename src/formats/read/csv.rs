@@ -5,13 +5,14 @@ use super::fields::Role;
 use super::finish::NUMBER;
 use super::line::{Decimals, excerpt, leading_integer};
 use super::records::{Record, Records};
-use super::shape::{self, Edges, Layout, Shape, is_void, whole_number};
+use super::shape::{self, Edges, Layout, Shape, Square, folded, is_void, whole_number};
 use super::text::{Piece, Text};
 use crate::context::{Context, Reservation};
 use crate::error::Result;
 use crate::formats::cell::plain_text;
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -34,9 +35,7 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
             }
             read_named_edges(&mut chain, Records::new(text, delimiter), edges)?;
         }
-        Shape::Square { columns, names, row_names } => {
-            read_square(&mut chain, Records::new(text, delimiter), &columns, names, row_names)?;
-        }
+        Shape::Square(square) => read_square(&mut chain, Records::new(text, delimiter), square)?,
     }
     Ok(chain)
 }
@@ -159,8 +158,14 @@ impl Roster {
     }
 }
 
-fn name_in<'a>(record: &Record<'a>, column: usize) -> Result<&'a str> {
-    let name = plain_text(record.line.text(record.cell(column))?.trim());
+/// Text pasted from a page often has no-break spaces.
+fn tidied(cell: &str) -> Cow<'_, str> {
+    let name = plain_text(cell.trim());
+    if !name.is_ascii() && name.contains('\u{a0}') { name.replace('\u{a0}', " ").into() } else { name.into() }
+}
+
+fn name_in<'a>(record: &Record<'a>, column: usize) -> Result<Cow<'a, str>> {
+    let name = tidied(record.line.text(record.cell(column))?);
     if name.is_empty() {
         Err(record.line.fault(format!("column {} lacks a state's name", column + 1)))
     } else {
@@ -180,8 +185,8 @@ fn read_named_edges(chain: &mut Chain, mut records: Records<'_>, edges: Edges) -
             let remedy = "quote any name or number that holds the delimiter";
             return Err(record.line.fault(format!("{} lies beyond the last column; {remedy}", excerpt(cell))));
         }
-        let from = roster.place_of(name_in(&record, columns[0])?)?;
-        let to = roster.place_of(name_in(&record, columns[1])?)?;
+        let from = roster.place_of(&name_in(&record, columns[0])?)?;
+        let to = roster.place_of(&name_in(&record, columns[1])?)?;
         let rate = record.number(record.cell(columns[2]), &mut batch.decimals)?;
         batch.push(&record.line, from, to, rate)?;
         chain.absorb(&mut batch)?;
@@ -190,21 +195,20 @@ fn read_named_edges(chain: &mut Chain, mut records: Records<'_>, edges: Edges) -
     roster.hand_over(chain, true)
 }
 
-fn read_square(
-    chain: &mut Chain,
-    mut records: Records<'_>,
-    columns: &[usize],
-    names: Option<Vec<Vec<u8>>>,
-    row_names: Option<usize>,
-) -> Result<()> {
+fn read_square(chain: &mut Chain, mut records: Records<'_>, square: Square) -> Result<()> {
+    let Square { columns, names, row_names, notes } = square;
     let (mut roster, mut batch) = (Roster::new(&chain.context)?, Batch::default());
+    // A row may differ from its column in letter case, unless two columns differ in nothing else.
+    let mut by_letters = FxHashMap::default();
     for (place, name) in (0..).zip(names.iter().flatten()) {
-        let name = str::from_utf8(name).map_err(|_| chain.fault("the header is not UTF-8; save the file as UTF-8"))?;
-        if roster.place_of(plain_text(name.trim()))? != place {
+        let name =
+            tidied(str::from_utf8(name).map_err(|_| chain.fault("the header is not UTF-8; save the file as UTF-8"))?);
+        if roster.place_of(&name)? != place {
             return Err(chain.fault(format!("the header names \"{name}\" twice")));
         }
+        by_letters.entry(folded(name.as_bytes())).and_modify(|place| *place = None).or_insert(Some(place));
     }
-    let (states, mut count) = (columns.len(), 0);
+    let (states, mut count, mut spellings) = (columns.len(), 0, Vec::new());
     let mut has_row = vec![false; states];
     while let Some(record) = records.next()? {
         if record.filled().next().is_none() {
@@ -212,7 +216,10 @@ fn read_square(
         }
         let row = match row_names.map(|column| name_in(&record, column)).transpose()? {
             Some(name) => {
-                roster.find(name).ok_or_else(|| record.line.fault(format!("no column is headed \"{name}\"")))?
+                let row = roster.find(&name).or_else(|| *by_letters.get(&folded(name.as_bytes()))?);
+                let row = row.ok_or_else(|| record.line.fault(format!("no column is headed \"{name}\"")))?;
+                spellings.push((row, Box::from(name)));
+                row
             }
             None if count < states => count as u64,
             None => return Err(record.line.fault(format!("a square table of {states} columns has no more rows"))),
@@ -221,7 +228,10 @@ fn read_square(
             return Err(record.line.fault(format!("\"{}\" has a row already", roster.names[row as usize])));
         }
         count += 1;
-        for (column, cell) in record.filled().filter(|&(column, cell)| Some(column) != row_names && !is_void(cell)) {
+        for (column, cell) in record
+            .filled()
+            .filter(|&(column, cell)| Some(column) != row_names && !notes.contains(&column) && !is_void(cell))
+        {
             let outside = |_| record.line.fault(format!("{} lies outside the table's {states} columns", excerpt(cell)));
             let (to, value) =
                 (columns.binary_search(&column).map_err(outside)?, record.number(cell, &mut batch.decimals)?);
@@ -234,5 +244,6 @@ fn read_square(
     }
     batch.decimals.check(&chain.source)?;
     chain.states = states as u64;
+    spellings.into_iter().for_each(|(row, name)| roster.names[row as usize] = name);
     if names.is_some() { roster.hand_over(chain, false) } else { Ok(()) }
 }

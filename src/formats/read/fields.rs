@@ -3,7 +3,7 @@
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::Type;
-use crate::rows::{Entry, Spool};
+use crate::rows::{Entry, LARGEST_RATE, Spool};
 use rustc_hash::FxHashMap;
 
 const MOST_FIELDS: usize = 1 << 14;
@@ -72,6 +72,12 @@ impl Fields {
             return Ok(());
         }
         let field = &mut self.list[place];
+        if value.is_nan() || value.abs() > LARGEST_RATE {
+            let name = &field.name;
+            return Err(Error::Input(format!(
+                "\"{name}\" has the value {value:e}, which is not within ±{LARGEST_RATE:e}"
+            )));
+        }
         let value = if field.kind == Type::Bool { 1.0 } else { value };
         if field.kind == Type::Int && value != value as i64 as f64 {
             field.kind = Type::Real;

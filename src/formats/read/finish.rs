@@ -3,6 +3,7 @@
 use super::chain::{Chain, Names};
 use super::fields::{Fields, Role};
 use super::{diagonal, values};
+use crate::context::release_freed_memory;
 use crate::error::Result;
 use crate::expr::{Binary, Expr, Type};
 use crate::formats::ImportOptions;
@@ -51,6 +52,9 @@ pub fn into_store(mut chain: Chain, options: &ImportOptions) -> Result<Store> {
     let (vocabulary, table) = describe(&mut chain, numbering, keeps_deadlock)?;
     let Chain { transitions, .. } = chain;
     let matrix = Arc::new(rows::into_matrix(&context, transitions, states)?);
+    if matrix.transitions() > 1 << 16 {
+        release_freed_memory();
+    }
     Ok(Store { matrix, vocabulary, initial, states: Arc::new(table), all_reachable: false })
 }
 

@@ -24,7 +24,10 @@ impl Banner {
                 b"array" => banner.array = true,
                 b"pattern" => banner.pattern = true,
                 b"symmetric" | b"hermitian" => banner.symmetric = true,
-                other => return Err(line.fault(format!("a {} matrix cannot hold rates", super::line::excerpt(other)))),
+                other => {
+                    let kind = super::line::excerpt(other);
+                    return Err(line.fault(format!("a matrix of rates is real and general or symmetric, not {kind}")));
+                }
             }
         }
         Ok(banner)

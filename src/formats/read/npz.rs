@@ -2,7 +2,7 @@
 
 use super::array::Array;
 use super::chain::Chain;
-use super::unpack::{ENDLESS, Unpacked, most_unpacked};
+use super::unpack::{Content, ENDLESS, Unpacked, most_unpacked};
 use crate::context::Context;
 use crate::error::{AtPath, Result};
 use crate::formats::npy::Header;
@@ -13,7 +13,8 @@ use zip::ZipArchive;
 
 pub fn read_dense(context: &Context, path: &Path) -> Result<Chain> {
     let mut chain = Chain::bare(context, path.display().to_string());
-    let (header, array) = Array::read_npy(context, &chain.source, &mut Unpacked::open(context, path, false)?)?;
+    let (header, array) =
+        Array::read_npy(context, &chain.source, &mut Unpacked::open(context, path, Content::Arrays)?)?;
     dense(&mut chain, &header, &array)?;
     Ok(chain)
 }

@@ -6,6 +6,7 @@ use super::records::{cell, filled, parser};
 use super::text::Text;
 use crate::error::Result;
 use csv::ByteRecord;
+use rustc_hash::FxHashSet;
 
 /// The rows that are looked at.
 const PREVIEW: usize = 40;
@@ -30,12 +31,17 @@ pub struct Edges {
 
 pub enum Shape {
     Edges(Edges),
-    /// The column of each state, and of the rows' names if they have any.
-    Square {
-        columns: Vec<usize>,
-        names: Option<Vec<Vec<u8>>>,
-        row_names: Option<usize>,
-    },
+    Square(Square),
+}
+
+pub struct Square {
+    /// The column of each state.
+    pub columns: Vec<usize>,
+    pub names: Option<Vec<Vec<u8>>>,
+    /// The column that names the rows.
+    pub row_names: Option<usize>,
+    /// Columns of remarks.
+    pub notes: Vec<usize>,
 }
 
 pub struct Layout {
@@ -90,8 +96,8 @@ pub fn find(text: &mut Text<'_>) -> Result<Layout> {
     let delimiter = delimiter(text)?;
     let (rows, is_whole) = preview(text, delimiter)?;
     let headed = (1..rows.len()).find_map(|data| {
-        let (header, first) = (&rows[data - 1], &rows[data]);
-        Some((data, named_square(header, first).or_else(|| named_edges(header))?))
+        let header = &rows[data - 1];
+        Some((data, named_square(header, &rows[data..]).or_else(|| named_edges(header))?))
     });
     let (data, shape) = match headed {
         Some(found) => found,
@@ -103,15 +109,32 @@ pub fn find(text: &mut Text<'_>) -> Result<Layout> {
     Ok(Layout { delimiter, start: rows[data].position().map_or(0, csv::Position::byte), shape, is_numeric })
 }
 
-/// A header of names, above a row that starts with one of them and goes on with numbers.
-fn named_square(header: &ByteRecord, first: &ByteRecord) -> Option<Shape> {
-    let (corner, name) = filled(first).next()?;
-    let (columns, names): (Vec<_>, Vec<_>) = filled(header).filter(|(column, _)| *column > corner).unzip();
-    let fits = !is_number(cell(header, corner))
-        && names.contains(&name)
-        && columns.iter().map(|&column| cell(first, column)).all(|cell| is_void(cell) || is_number(cell));
-    let names = Some(names.into_iter().map(Vec::from).collect());
-    fits.then_some(Shape::Square { columns, names, row_names: Some(corner) })
+/// A header of names above rows that mostly bear those names, in one column, and hold numbers.
+fn named_square(header: &ByteRecord, body: &[ByteRecord]) -> Option<Shape> {
+    let is_value = |cell: &[u8]| is_void(cell) || is_number(cell);
+    let may_name_rows = |&(column, content): &(usize, &[u8])| !is_value(content) || !is_number(cell(header, column));
+    filled(&body[0]).filter(may_name_rows).take(4).find_map(|(corner, _)| {
+        let headings = || filled(header).filter(|(column, _)| *column != corner);
+        let headed: FxHashSet<_> = headings().map(|(_, name)| folded(name)).collect();
+        let rows: FxHashSet<_> = body.iter().map(|row| folded(cell(row, corner))).collect();
+        let is_note = |&(column, name): &(usize, &[u8])| {
+            let mut cells = body.iter().map(|row| cell(row, column));
+            !rows.contains(&folded(name)) && !cells.clone().all(is_void) && !cells.any(is_number)
+        };
+        let (notes, states): (Vec<_>, Vec<_>) = headings().partition(is_note);
+        let fits = !is_number(cell(header, corner))
+            && 2 * rows.intersection(&headed).count() >= body.len().max(2).min(2 * states.len())
+            && 2 * states.iter().filter(|(column, _)| is_value(cell(&body[0], *column))).count() > states.len()
+            && (states.len() > notes.len() || notes.is_empty());
+        let (columns, names) = states.into_iter().map(|(column, name)| (column, name.to_vec())).unzip();
+        let notes = notes.into_iter().map(|(column, _)| column).collect();
+        fits.then_some(Shape::Square(Square { columns, names: Some(names), row_names: Some(corner), notes }))
+    })
+}
+
+/// A name in the form in which a header and a row are compared.
+pub fn folded(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).to_lowercase().replace('\u{a0}', " ")
 }
 
 /// The role that a heading names, and how sure that is: `Rate` beats `Rate (1/h)`, which beats
@@ -181,7 +204,7 @@ fn without_known_header(text: &Text<'_>, rows: &[ByteRecord], is_whole: bool) ->
                 }
                 None => (unnamed_columns(body, &used, is_whole), None),
             };
-            Ok((data, Shape::Square { columns, names, row_names: None }))
+            Ok((data, Shape::Square(Square { columns, names, row_names: None, notes: Vec::new() })))
         }
         _ => Err(unknown()),
     }

@@ -1,7 +1,7 @@
 //! A text file, read line by line or in pieces that threads parse side by side.
 
 use super::line::{Line, fault};
-use super::unpack::{Gauge, Unpacked};
+use super::unpack::{Content, Gauge, Unpacked};
 use crate::context::{Context, Progress};
 use crate::error::{AtPath, Error, Result};
 use std::io::{self, Read};
@@ -12,7 +12,7 @@ const PIECE: usize = 1 << 17;
 /// A piece and the entries parsed from it.
 const PIECE_MEMORY: u64 = 8 * PIECE as u64;
 /// Room for a dense row of the largest matrix that anyone would write out in full.
-pub const LONGEST_LINE: usize = 16 << 20;
+pub const LONGEST_LINE: usize = 8 << 20;
 
 pub struct Text<'a> {
     context: &'a Context,
@@ -55,7 +55,7 @@ impl<'a> Piece<'a> {
 
 impl<'a> Text<'a> {
     pub fn open(context: &'a Context, path: &Path) -> Result<Self> {
-        let input = Unpacked::open(context, path, false)?;
+        let input = Unpacked::open(context, path, Content::Text)?;
         let gauge = input.gauge.clone();
         let input =
             Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));

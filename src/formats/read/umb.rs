@@ -3,7 +3,7 @@
 use super::array::{Array, Element, Kind, Values};
 use super::chain::Chain;
 use super::fields::Role;
-use super::unpack::{ENDLESS, Unpacked, most_unpacked};
+use super::unpack::{Content, ENDLESS, Unpacked, most_unpacked};
 use crate::context::{Context, Progress};
 use crate::error::{AtPath, Result};
 use crate::expr::Type;
@@ -59,7 +59,7 @@ type Rewards = [Vec<(usize, Array)>; 3];
 
 impl Archive {
     fn unpack(chain: &Chain, path: &Path) -> Result<Self> {
-        let input = Unpacked::open(&chain.context, path, true)?;
+        let input = Unpacked::open(&chain.context, path, Content::Arrays)?;
         let gauge = input.gauge.clone();
         let mut tar = tar::Archive::new(input);
         let (mut index, mut members) = (None::<Value>, FxHashMap::default());
@@ -275,38 +275,29 @@ fn read_transitions(chain: &mut Chain, archive: &mut Archive, system: &Value, re
 
 #[inline]
 fn earn(chain: &mut Chain, rewards: &mut [(usize, Values<'_>)], state: u64, rate: f64) -> Result<()> {
-    for (field, values) in rewards {
-        let reward = values.next()?;
-        if !reward.is_finite() {
-            return Err(
-                chain.fault(format!("the reward \"{}\" is {reward} in state {state}", chain.fields.list[*field].name))
-            );
-        }
-        chain.fields.set(*field, state, rate * reward)?;
-    }
-    Ok(())
+    rewards.iter_mut().try_for_each(|(field, values)| chain.fields.set(*field, state, rate * values.next()?))
 }
 
 /// Undoes the rounding of `rate / exit`, which would scatter one rate over neighbouring doubles
-/// and defeat the store's dictionary. It remembers products with their twelve-digit roundings.
-struct Rates(Vec<(f64, f64)>);
+/// and defeat the store's dictionary. It remembers one rate for each neighbourhood.
+struct Rates(Vec<f64>);
 
 impl Default for Rates {
     fn default() -> Self {
-        Self(vec![(0.0, 0.0); 1 << 10])
+        Self(vec![0.0; 1 << 12])
     }
 }
 
 impl Rates {
-    /// The short decimal that gives exactly this probability if there is one, or else the product.
+    /// A remembered rate if it gives exactly this probability, or else the product. The true rate
+    /// always does, so once it is remembered it stays.
     #[inline]
     fn recover(&mut self, chance: f64, exit: f64) -> f64 {
         let product = chance * exit;
-        let (known, short) = &mut self.0[(product.to_bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize];
-        if *known != product {
-            let scale = 10f64.powi(11i32.saturating_sub(product.log10().floor() as i32));
-            (*known, *short) = (product, (product * scale).round() / scale);
+        let known = &mut self.0[((product as f32).to_bits().wrapping_mul(0x9e37_79b9) >> 20) as usize];
+        if *known != product && (*known / exit != chance || !chance.is_normal()) {
+            *known = product;
         }
-        if *short / exit == chance { *short } else { product }
+        *known
     }
 }

@@ -13,13 +13,23 @@ const XZ: &[u8] = b"\xfd7zXZ\0";
 /// What the strongest preset of xz needs to unpack.
 const XZ_WINDOW: u64 = 65 << 20;
 
-/// The most that so many packed bytes may unpack to. Real chains pack some 5 to 50 times, and
-/// endless repetition a thousand times or more.
+/// Any file may unpack to this much.
+const GRACE: u64 = 16 << 20;
+
+/// The most that arrays of so many packed bytes may unpack to. Real chains pack 5 to 50 times.
 pub fn most_unpacked(packed: u64) -> u64 {
-    packed.saturating_mul(256).saturating_add(16 << 20)
+    packed.saturating_mul(256).saturating_add(GRACE)
 }
 
-pub const ENDLESS: &str = "it unpacks to hundreds of times its size; if that is right, store it uncompressed";
+pub const ENDLESS: &str = "it unpacks to implausibly many times its size; if that is right, store it uncompressed";
+
+#[derive(Clone, Copy)]
+pub enum Content {
+    /// Packs evenly and at most some 20 times, so it is judged by what has been read so far.
+    Text,
+    /// Pack very unevenly, so they are judged by the whole file's size.
+    Arrays,
+}
 
 /// How much of a file has been read, before unpacking.
 #[derive(Clone)]
@@ -52,13 +62,12 @@ pub struct Unpacked {
     input: Box<dyn Read + Send>,
     pub gauge: Gauge,
     given: u64,
-    /// An archive's arrays pack very unevenly, so it is judged by its whole size.
-    is_archive: bool,
+    content: Content,
     _held: Option<Reservation>,
 }
 
 impl Unpacked {
-    pub fn open(context: &Context, path: &Path, is_archive: bool) -> Result<Self> {
+    pub fn open(context: &Context, path: &Path, content: Content) -> Result<Self> {
         let file = File::open(path).at(path)?;
         let gauge = Gauge { taken: Arc::default(), size: file.metadata().at(path)?.len() };
         let mut packed = BufReader::with_capacity(1 << 15, Counted(file, gauge.clone()));
@@ -73,7 +82,7 @@ impl Unpacked {
         } else {
             Box::new(packed)
         };
-        Ok(Self { input, gauge, given: 0, is_archive, _held: held })
+        Ok(Self { input, gauge, given: 0, content, _held: held })
     }
 }
 
@@ -81,7 +90,10 @@ impl Read for Unpacked {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let length = self.input.read(out)?;
         self.given += length as u64;
-        let packed = if self.is_archive { self.gauge.size.max(self.gauge.taken()) } else { self.gauge.taken() };
-        if self.given > most_unpacked(packed) { Err(io::Error::other(ENDLESS)) } else { Ok(length) }
+        let most = match self.content {
+            Content::Text => self.gauge.taken().saturating_mul(64).saturating_add(GRACE),
+            Content::Arrays => most_unpacked(self.gauge.size.max(self.gauge.taken())),
+        };
+        if self.given > most { Err(io::Error::other(ENDLESS)) } else { Ok(length) }
     }
 }

@@ -8,7 +8,7 @@ use super::line::Decimals;
 use super::records::Records;
 use super::shape::is_number;
 use super::text::Text;
-use super::unpack::Unpacked;
+use super::unpack::{Content, Unpacked};
 use crate::error::{Error, Result};
 use crate::formats::cell::plain_text;
 use crate::formats::{ImportOptions, InitialChoice, StateValues, has_extension};
@@ -111,7 +111,7 @@ fn for_each_value(chain: &Chain, values: &StateValues, what: &str, take: Take<'_
             Some(values.len() as u64)
         }
         StateValues::File(path) if has_extension(path, "npy") => {
-            let mut input = Unpacked::open(&chain.context, path, false)?;
+            let mut input = Unpacked::open(&chain.context, path, Content::Arrays)?;
             let (_, array) = Array::read_npy(&chain.context, &path.display().to_string(), &mut input)?;
             let mut values = array.values();
             (0..array.length).try_for_each(|state| take(state, values.next()?))?;

@@ -115,7 +115,7 @@ fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: 
             json!({"alias": name, "applies-to": ["states"], "type": {"type": "bool", "size": 1}});
     }
     for (place, reward) in listing.rewards.iter().enumerate() {
-        let kinds = &["states", "branches"][..1 + usize::from(reward.transition.is_some())];
+        let kinds = &["states", "choices"][..1 + usize::from(reward.transition.is_some())];
         index["annotations"]["rewards"][identifier(&reward.name, place)] =
             json!({"alias": reward.name, "applies-to": kinds, "type": double});
     }
@@ -140,9 +140,14 @@ fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: 
     index
 }
 
-/// Transition rewards go on branches, where both PRISM and Storm read them.
+/// Transition rewards go on choices, as Storm puts them: on branches it cannot accumulate them.
 pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut sink = Sink::create(path, true)?;
+    if listing.rewards.iter().any(|reward| reward.transition.is_some()) {
+        listing
+            .context
+            .notice("Storm reads this file's transition rewards, but PRISM ignores them; give PRISM a .tra file");
+    }
     let spill = || Spill::new(listing.context);
     let (packing, names) = (packing(listing)?, listing.label_names());
     let padding = packing.iter().map(|(_, bits)| bits).sum::<u32>().wrapping_neg() % 8;
@@ -163,11 +168,10 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
         for (place, bits) in labels.iter_mut().enumerate() {
             bits.push(holding.next_if_eq(&place).is_some().into(), 1)?;
         }
-        for (reward, [on_states, on_branches]) in listing.rewards.iter().zip(&mut rewards) {
+        for (reward, [on_states, on_choices]) in listing.rewards.iter().zip(&mut rewards) {
             on_states.write(&row.value(reward.state).to_le_bytes())?;
             if reward.transition.is_some() {
-                let mean = row.per_firing(reward).to_le_bytes();
-                row.transitions.iter().try_for_each(|_| on_branches.write(&mean))?;
+                on_choices.write(&row.per_firing(reward).to_le_bytes())?;
             }
         }
         for ((variable, &(low, bits)), &value) in listing.variables.iter().zip(&packing).zip(row.values) {
@@ -193,7 +197,7 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
     }
     for (place, (reward, arrays)) in listing.rewards.iter().zip(rewards).enumerate() {
         let member = |kind| format!("annotations/rewards/{}/{kind}/values.bin", identifier(&reward.name, place));
-        members.extend(["states", "branches"].map(member).into_iter().zip(arrays));
+        members.extend(["states", "choices"].map(member).into_iter().zip(arrays));
     }
     for (name, bytes) in members.into_iter().filter(|(_, bytes)| bytes.length() > 0) {
         append(listing, &mut sink, path, &name, &bytes.finish()?.blob)?;

@@ -1,0 +1,139 @@
+//! Random chains come back from every format as they went in.
+
+use crate::*;
+use ctmc::prism::{self, Constants};
+use fastrand::Rng;
+
+const ANNOTATED: [&str; 5] = ["tra", "tra.gz", "drn", "drn.gz", "umb"];
+const BARE: [&str; 8] = ["mtx", "mtx.gz", "npz", "csv", "csv.gz", "tsv", "aut", "aut.gz"];
+
+/// A model with deadlocks, self-loops, rates of any size, and at times several initial states.
+pub fn random_chain(rng: &mut Rng, context: &Context) -> Store {
+    let top = rng.i32(0..12);
+    let start = if rng.bool() { format!("x={} & up", rng.i32(-3..=top)) } else { format!("x>{}", top - 2) };
+    let mut text =
+        format!("ctmc module m x : [-3..{top}]; up : bool;\n[] false -> 1 : true;\n[a] false -> 1 : true;\n");
+    for _ in 0..rng.usize(0..50) {
+        let rate = (0.1 + rng.f64()) * 10f64.powi(if rng.bool() { 0 } else { rng.i32(-100..100) });
+        let (action, from, to) = (rng.choice(["", "a"]).unwrap(), rng.i32(-3..=top), rng.i32(-3..=top));
+        text += &format!("[{action}] x={from} & up={} -> {rate:e} : (x'={to}) & (up'={});\n", rng.bool(), rng.bool());
+    }
+    text += &format!("endmodule init {start} endinit label \"Low_1\" = x<{}; label \"on\" = up;\n", rng.i32(-3..5));
+    text += "rewards \"cost\" up : x/3; [a] true : 0.7; endrewards\n";
+    if rng.bool() {
+        text += "rewards \"Other\" [] x>0 : x; endrewards";
+    }
+    ctmc::generate::store(context, &prism::compile("m.sm", &text, &Constants::new()).unwrap()).unwrap()
+}
+
+fn assert_close(found: impl IntoIterator<Item = f64>, expected: impl IntoIterator<Item = f64>) {
+    let (found, expected) = (Vec::from_iter(found), Vec::from_iter(expected));
+    assert_eq!(found.len(), expected.len());
+    // A division and a product, and for rewards a sum over the row.
+    found
+        .iter()
+        .zip(&expected)
+        .for_each(|(a, b)| approx::assert_relative_eq!(a, b, epsilon = 0.0, max_relative = 1e-14));
+}
+
+#[test]
+fn formats_with_room_keep_everything() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..25 {
+        let store = random_chain(&mut rng, &Context::default());
+        for extension in ANNOTATED {
+            let (folder, name) = (Folder::new(), format!("c.{extension}"));
+            formats::write(&folder.context, &store, &folder.path(&name)).unwrap();
+            let back = folder.open(&name).unwrap();
+            if extension == "umb" {
+                assert!(rates(&back).keys().eq(rates(&store).keys()));
+                assert_close(rates(&back).into_values(), rates(&store).into_values());
+            } else {
+                assert_eq!(rates(&back), rates(&store), "{extension}");
+            }
+            assert_eq!(initial(&back), initial(&store));
+            for name in ["x", "up"].into_iter().filter(|_| !extension.starts_with("drn")) {
+                assert_eq!(variable(&back, name), variable(&store, name));
+            }
+            // DRN declares no labels, so one that holds nowhere leaves no trace.
+            for name in ["Low_1", "on"].into_iter().filter(|name| label(&store, name).contains(&1.0)) {
+                assert_eq!(label(&back, name), label(&store, name));
+            }
+            assert_eq!(back.vocabulary.rewards.len(), store.vocabulary.rewards.len());
+            for name in store.vocabulary.rewards.iter().map(|reward| &reward.name) {
+                assert_eq!(reward(&back, name)[0], reward(&store, name)[0]);
+                assert_close(reward(&back, name)[1].clone(), reward(&store, name)[1].clone());
+            }
+        }
+    }
+}
+
+#[test]
+fn bare_formats_keep_every_bit_of_the_rates() {
+    let (mut rng, folder) = (Rng::with_seed(2), Folder::new());
+    for _ in 0..25 {
+        let store = random_chain(&mut rng, &folder.context);
+        for extension in BARE {
+            let (name, is_generator) = (format!("c.{extension}"), extension.starts_with("mtx") || extension == "npz");
+            formats::write(&folder.context, &store, &folder.path(&name)).unwrap();
+            let (back, mut expected) = (folder.open(&name).unwrap(), rates(&store));
+            expected.retain(|(from, to), _| from != to || !is_generator);
+            assert_eq!((back.matrix.states(), rates(&back)), (store.matrix.states(), expected), "{extension}");
+            if is_generator {
+                assert_eq!(initial(&back), initial(&store));
+            } else if extension.starts_with("aut") {
+                assert_eq!(initial(&back), initial(&store)[..1]);
+            }
+        }
+    }
+}
+
+#[test]
+fn names_stay_text_in_a_spreadsheet_and_come_back() {
+    let folder = Folder::new();
+    let names = ["=1+1", "-2", "@home", "007", "1/2", "TRUE", "'=x", "it's", "a,\"b\"\nc", "修理中", "2 up"];
+    let quoted = names.map(|name| format!("\"{}\"", formats::spreadsheet_text(name).replace('"', "\"\"")));
+    let rows: String =
+        (0..names.len()).map(|it| format!("{},{},2\n", quoted[it], quoted[(it + 1) % names.len()])).collect();
+    let store = folder.read("in.csv", format!("from,to,rate\n{rows}")).unwrap();
+    store.save(&folder.context, &folder.path("store")).unwrap();
+    let store = Store::open(&folder.context, &folder.path("store")).unwrap();
+    formats::write(&folder.context, &store, &folder.path("out.csv")).unwrap();
+    let mut written = csv::Reader::from_path(folder.path("out.csv")).unwrap();
+    let sources: Vec<_> = written.records().map(|row| row.unwrap()[0].to_owned()).collect();
+    assert_eq!(sources[..8], ["'=1+1", "'-2", "'@home", "'007", "'1/2", "'TRUE", "''=x", "it's"]);
+    let back = folder.open("out.csv").unwrap();
+    for (state, name) in (0..).zip(names) {
+        assert_eq!(back.states.name(state).unwrap().as_deref(), Some(name));
+        assert_eq!(back.states.named(name).unwrap(), Some(state));
+    }
+}
+
+#[test]
+fn a_failed_export_leaves_every_file_as_it_was() {
+    let folder = Folder::new();
+    let store = random_chain(&mut Rng::with_seed(3), &folder.context);
+    let cancelled = Context::default();
+    cancelled.cancelled.store(true, std::sync::atomic::Ordering::Relaxed);
+    for extension in ANNOTATED.into_iter().chain(BARE) {
+        let path = folder.put(&format!("old.{extension}"), "precious");
+        assert!(formats::write(&cancelled, &store, &path).is_err());
+        assert_eq!(std::fs::read(&path).unwrap(), b"precious");
+        std::fs::remove_file(path).unwrap();
+    }
+    // The last of several files cannot be written.
+    let labels = folder.put("c.lab", "precious");
+    std::fs::create_dir(folder.path("c.tra")).unwrap();
+    assert!(formats::write(&folder.context, &store, &folder.path("c.tra")).is_err());
+    assert_eq!(std::fs::read(labels).unwrap(), b"precious");
+    assert_eq!(std::fs::read_dir(folder.place.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn an_export_does_not_adopt_another_chain_s_files() {
+    let folder = Folder::new();
+    let store = folder.read("in.csv", "from,to,rate\na,b,1\n").unwrap();
+    folder.put("c.srew", "2 1\n0 5\n");
+    let error = formats::write(&folder.context, &store, &folder.path("c.tra")).unwrap_err();
+    assert!(error.to_string().contains("c.srew"), "{error}");
+}
