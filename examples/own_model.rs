@@ -54,7 +54,7 @@ fn main() -> ctmc::Result<()> {
     };
 
     let solver = Solver::new();
-    let solution = solver.steady_state(&solver.load_model(model), &Query::new())?.proved()?;
+    let solution = solver.steady_state(&solver.load_model(model)?, &Query::new())?.proved()?;
     println!("{} jobs on average", solution.get("jobs").expect("every reward is reported"));
     Ok(())
 }

@@ -269,11 +269,6 @@ impl Solver {
         builder.finish()
     }
 
-    /// A chain from the caller's own rules, as `examples/own_model.rs` shows.
-    pub fn load_model(&self, model: Model) -> Chain {
-        Chain::of_model(model, Instant::now())
-    }
-
     /// Generates the matrix now. The solution has the sizes, and no results.
     pub fn build(&self, chain: &Chain) -> Result<Solution> {
         chain.solution(&*chain.store(&self.context)?, "", 0, Duration::ZERO)

@@ -153,10 +153,11 @@ fn is_store(path: &Path) -> Result<bool> {
     Ok(Store::is_store(&start))
 }
 
-/// Bytes that are not UTF-8, as in an old file's comments, are replaced.
+/// UTF-8, or UTF-16 with its mark. Other bytes, as in an old file's comments, are replaced.
 pub(super) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(LONGEST_TEXT + 1).read_to_end(&mut bytes)).at(path)?;
+    let decoded = File::open(path).map(encoding_rs_io::DecodeReaderBytes::new);
+    decoded.and_then(|file| file.take(LONGEST_TEXT + 1).read_to_end(&mut bytes)).at(path)?;
     if bytes.len() as u64 > LONGEST_TEXT {
         return Err(Error::Input(format!(
             "{}: this is too long for a model; a matrix file needs its extension, such as .mtx or .tra",

@@ -9,6 +9,7 @@ mod examples;
 mod experiment;
 mod input;
 mod lumping;
+mod own_model;
 mod properties;
 mod query;
 mod range;

@@ -11,7 +11,7 @@ type Set<'a> = BTreeSet<&'a State>;
 
 pub fn check(model: &Model, property: &str) -> Solution {
     let solver = Solver::new();
-    let outcome = solver.check(&solver.load_model(model.clone()), &Properties::new().property(property));
+    let outcome = solver.check(&solver.load_model(model.clone()).unwrap(), &Properties::new().property(property));
     outcome.and_then(|outcome| outcome.proved()).unwrap_or_else(|error| panic!("{property}: {error}"))
 }
 

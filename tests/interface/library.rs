@@ -1,7 +1,7 @@
 //! What an embedder relies on, beyond the examples in the documentation.
 
 use crate::assert_close;
-use ctmc::{Error, Experiment, Input, Observer, Progress, Query, Solver, parse_numbers, parse_size};
+use ctmc::{Error, Experiment, Input, Model, Observer, Progress, Query, Solver, Start, parse_numbers, parse_size};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -83,4 +83,35 @@ fn a_small_chain_needs_no_scratch_folder() {
     let chain = solver.load_transitions((0..10).map(|state| (state, (state + 1) % 10, 1.0))).unwrap();
     let solution = solver.steady_state(&chain, &Query::new()).unwrap().proved().unwrap();
     assert_close(solution.get("state").unwrap().value, 4.5);
+}
+
+#[test]
+fn a_model_may_be_utf16_or_have_latin1_comments() {
+    let (folder, text) = (tempfile::tempdir().unwrap(), "ctmc module m x:[0..2]; [] x<2 -> (x'=x+1); endmodule // ");
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [utf16, [text.as_bytes(), b"Gr\xf6\xdfe"].concat()] {
+        let (solver, path) = (Solver::new(), folder.path().join("model.sm"));
+        std::fs::write(&path, bytes).unwrap();
+        assert_eq!(solver.build(&solver.load(&Input::new(path)).unwrap()).unwrap().states, Some(3));
+    }
+}
+
+#[test]
+fn a_malformed_model_is_refused() {
+    let text = "ctmc module m x:[0..1]; [go] x=0 -> (x'=1); endmodule label \"end\" = x=1;";
+    let sound = ctmc::prism::compile("model", text, &ctmc::Constants::new()).unwrap();
+    assert!(Solver::new().load_model(sound.clone()).is_ok());
+    let faults: [fn(&mut Model); 6] = [
+        |model| model.vocabulary.variables[0].range = (1, 0),
+        |model| model.vocabulary.labels[0].holds = ctmc::Expr::Field(1),
+        |model| model.start = Start::Distribution(vec![(vec![0, 0], 1.0)]),
+        |model| model.start = Start::Distribution(vec![(vec![0], 0.5)]),
+        |model| model.events[0].factors.clear(),
+        |model| model.events[0].factors.extend_from_within(..),
+    ];
+    for fault in faults {
+        let mut model = sound.clone();
+        fault(&mut model);
+        assert!(matches!(Solver::new().load_model(model), Err(Error::Input(_))));
+    }
 }
