@@ -43,6 +43,8 @@
 
 mod error;
 
+mod ranks;
+
 #[doc(hidden)]
 pub mod context;
 
@@ -117,4 +119,5 @@ pub use lumping::{Cause, Difference};
 pub use model::{Definition, Event, Factor, Label, Model, Reward, Rule, Start, Variable, Vocabulary};
 pub use num_bigint::BigUint;
 pub use prism::Constants;
+pub use ranks::{Buffers, Communicator, Loopback, RankStats, Ranks};
 pub use {rayon, sprs};

@@ -167,12 +167,13 @@ impl Chain {
         spent: Duration,
     ) -> Result<Solution> {
         let (generate_seconds, store_bytes) = (self.work().spent.as_secs_f64(), store.matrix.stored_bytes()?);
+        let ranks = store.matrix.split().map_or(Ok(Vec::new()), |split| split.ranks.all_stats())?;
         Ok(Solution {
             states: Some(store.matrix.states()),
             transitions: Some(store.matrix.transitions()),
             results: Vec::new(),
             distributions: Vec::new(),
-            stats: Stats { method, passes, generate_seconds, solve_seconds: spent.as_secs_f64(), store_bytes },
+            stats: Stats { method, passes, generate_seconds, solve_seconds: spent.as_secs_f64(), store_bytes, ranks },
         })
     }
 }
@@ -280,14 +281,34 @@ impl Solver {
     }
 
     /// Writes a store, which appears only when complete and replaces only another store.
+    ///
+    /// Of a chain that is split among ranks, each writes its own fragment, and a manifest at `path`.
     pub fn save(&self, chain: &Chain, path: &Path) -> Result<()> {
         Self::check_store_path(path)?;
         chain.store(&self.context)?.save(&self.context, path)
     }
 
-    /// Writes the format that the extension names. The file appears only when complete.
+    /// Writes a store as one file, however many ranks hold or wrote it. Rank 0 does the writing.
+    pub fn merge(&self, chain: &Chain, path: &Path) -> Result<()> {
+        self.write_gathered(chain, path, Store::check_destination, &|context, store| store.save(context, path))
+    }
+
+    /// Writes the format that the extension names. The file appears only when complete. Rank 0 does the writing.
     pub fn export(&self, chain: &Chain, path: &Path) -> Result<()> {
-        formats::check_writable(path)?;
-        formats::write(&self.context, &*chain.store(&self.context)?, path)
+        self.write_gathered(chain, path, formats::check_writable, &|context, store| formats::write(context, store, path))
+    }
+
+    fn write_gathered(
+        &self,
+        chain: &Chain,
+        path: &Path,
+        check: fn(&Path) -> Result<()>,
+        write: &dyn Fn(&Context, &Store) -> Result<()>,
+    ) -> Result<()> {
+        if self.context.is_first_rank() {
+            check(path)?;
+        }
+        let whole = chain.store(&self.context)?.gathered(&self.context)?;
+        whole.map_or(Ok(()), |store| write(&Context { ranks: None, ..(*self.context).clone() }, &store))
     }
 }

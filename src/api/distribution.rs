@@ -74,7 +74,7 @@ impl Distribution {
 
     /// Copies the values of the states from `first` on into `out`.
     pub fn read(&self, first: u64, out: &mut [f64]) -> Result<()> {
-        self.in_pieces(first, out, &|state, out| self.read_stored(state, out))
+        self.in_pieces(first, out, &|order, out| self.read_stored(order, out))
     }
 
     /// All the values at once.
@@ -88,14 +88,15 @@ impl Distribution {
     pub fn read_variable(&self, name: &str, first: u64, out: &mut [f64]) -> Result<()> {
         let field = self.store.vocabulary.variables.iter().position(|variable| variable.name == name);
         let field = field.ok_or_else(|| Error::Usage(format!("the chain has no variable `{name}`")))?;
-        self.in_pieces(first, out, &|state, out| self.store.states.fill(field, state, out))
+        self.in_pieces(first, out, &|order, out| gather(order, out, &|state, out| self.store.states.fill(field, state, out)))
     }
 
-    pub(super) fn read_stored(&self, state: u64, out: &mut [f64]) -> Result<()> {
-        self.engine.read(&self.proved.values, state, out)
+    pub(super) fn read_stored(&self, order: &[u64], out: &mut [f64]) -> Result<()> {
+        let stretches = order.chunk_by(|state, next| state + 1 == *next).map(|it| it[0]..it[0] + it.len() as u64);
+        self.engine.read_stretches(&self.proved.values, &stretches.collect::<Vec<_>>(), out)
     }
 
-    fn in_pieces(&self, first: u64, out: &mut [f64], fill: Fill<'_>) -> Result<()> {
+    fn in_pieces(&self, first: u64, out: &mut [f64], look_up: LookUp<'_>) -> Result<()> {
         if first.saturating_add(out.len() as u64) > self.states() {
             let (count, states) = (out.len(), self.states());
             return Err(Error::Usage(format!("cannot read {count} values from state {first} on, of {states}")));
@@ -104,7 +105,7 @@ impl Distribution {
         for (out, first) in out.chunks_mut(PIECE).zip((first..).step_by(PIECE)) {
             let order = &mut order[..out.len()];
             self.store.states.in_user_order(first, order)?;
-            gather(order, out, fill)?;
+            look_up(order, out)?;
         }
         Ok(())
     }
@@ -178,6 +179,9 @@ impl fmt::Debug for Distribution {
         write!(out, "Distribution of {} states, total error at most {:e}", self.states(), self.total_error())
     }
 }
+
+/// Writes the values of these states of the store.
+type LookUp<'a> = &'a dyn Fn(&[u64], &mut [f64]) -> Result<()>;
 
 /// Writes the values of consecutive states of the store.
 pub(super) type Fill<'a> = &'a dyn Fn(u64, &mut [f64]) -> Result<()>;

@@ -25,12 +25,20 @@ pub struct DistributionFile {
 impl DistributionFile {
     /// Starts a `.csv` file (a row per state, with its variables) or a `.npy` file (the values alone).
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::at(path.as_ref(), path.as_ref())
+    }
+
+    /// `create` for a job that ranks may share. All must make one and `write` it, and that of rank 0 is kept.
+    pub fn create_for(solver: &super::Solver, path: impl AsRef<Path>) -> Result<Self> {
+        Self::at(path.as_ref(), if solver.context.is_first_rank() { path.as_ref() } else { Path::new("/dev/null") })
+    }
+
+    fn at(path: &Path, place: &Path) -> Result<Self> {
         let ends_in = |ending| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(ending));
         if !ends_in("csv") && !ends_in("npy") {
             return Err(Error::Usage(format!("{}: values for each state are written as .csv or .npy", path.display())));
         }
-        Ok(Self { draft: Draft::create(path)?, path: path.to_owned(), npy: ends_in("npy"), integers: None })
+        Ok(Self { draft: Draft::create(place)?, path: path.to_owned(), npy: ends_in("npy"), integers: None })
     }
 
     pub(super) fn of_integers(self, heading: &'static str) -> Self {
@@ -107,10 +115,10 @@ fn for_each_row(distributions: &[Distribution], fields: usize, visit: Visit<'_>)
         let order = &mut order[..(states - first).min(piece as u64) as usize];
         store.states.in_user_order(first, order)?;
         for (index, column) in columns.chunks_mut(piece).enumerate() {
-            gather(order, column, &|state, out| match index.checked_sub(fields) {
-                None => store.states.fill(index, state, out),
-                Some(index) => distributions[index].read_stored(state, out),
-            })?;
+            match index.checked_sub(fields) {
+                None => gather(order, column, &|state, out| store.states.fill(index, state, out)),
+                Some(index) => distributions[index].read_stored(order, column),
+            }?;
         }
         for (offset, &state) in order.iter().enumerate() {
             row.iter_mut().zip(columns.chunks(piece)).for_each(|(cell, column)| *cell = column[offset]);

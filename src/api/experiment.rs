@@ -134,9 +134,13 @@ impl Solver {
             Ok(latest.insert((constants, chain)).1.clone())
         };
         let work = |solver: &Self, chain: &Chain, run| work(solver, chain, &experiment.constants(run, |_| true));
-        let workers = if runs > 1 { self.side_by_side().min(runs) } else { 1 };
+        let workers = if runs > 1 && self.context.ranks.is_none() { self.side_by_side().min(runs) } else { 1 };
         if workers == 1 {
             let run_alone = |run| load(run).and_then(|chain| work(self, &chain, run));
+            let run_alone = |run| match &self.context.ranks {
+                Some(ranks) => ranks.together(|| run_alone(run)),
+                None => run_alone(run),
+            };
             return (0..runs).try_for_each(|run| take(&experiment.varied(run), run_alone(run)));
         }
 

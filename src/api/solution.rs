@@ -5,6 +5,7 @@ use crate::analysis::Shortfall;
 use crate::bounds::Bounds;
 use crate::check::{Trace, Value};
 use crate::error::{Error, Result};
+use crate::ranks::RankStats;
 
 /// How an analysis ended. Its bounds hold either way.
 #[derive(Debug)]
@@ -113,4 +114,6 @@ pub struct Stats {
     pub solve_seconds: f64,
     /// The size of the compressed matrix.
     pub store_bytes: u64,
+    /// What each rank has done since the job began. Empty unless the chain was split among ranks.
+    pub ranks: Vec<RankStats>,
 }

@@ -3,6 +3,7 @@
 use crate::analysis::{Goal, Method};
 use crate::context::{Budget, Checkpoint, Context, Observer, Progress};
 use crate::error::{Error, Result};
+use crate::ranks::Ranks;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
@@ -73,11 +74,20 @@ impl Solver {
         self.with(|context| context.scratch = Some(folder.into()))
     }
 
+    /// Shares every job with the other ranks, which must make the same calls in the same order, from one thread.
+    ///
+    /// Call it after setting threads, memory and the observer. What was not set, the ranks on one machine share.
+    pub fn ranks(mut self, ranks: Arc<Ranks>) -> Result<Self> {
+        Arc::make_mut(&mut self.context).join(ranks)?;
+        Ok(self)
+    }
+
     /// Keeps progress in `folder`, and resumes from what is there. `job` describes the chain and the
     /// query in the caller's words, and a folder that was used under another description is refused.
-    /// Without an `interval`, saves are spaced to take a fortieth of the time.
+    /// Without an `interval`, saves are spaced to take a fortieth of the time. Call it after [`Self::ranks`].
     pub fn checkpoint(self, folder: &Path, job: &str, interval: Option<Duration>) -> Result<Self> {
-        let checkpoint = Checkpoint::open(folder, job, interval)?;
+        let own = self.context.ranks.as_ref().map(|it| folder.join(format!("rank-{}-of-{}", it.rank(), it.count())));
+        let checkpoint = Checkpoint::open(own.as_deref().unwrap_or(folder), job, interval)?;
         Ok(self.with(|context| context.checkpoint = Some(Arc::new(checkpoint))))
     }
 

@@ -32,12 +32,12 @@ impl Checker<'_> {
     /// The states where `test(exit rate, self-loop rate)` holds.
     pub fn states_with(&self, test: fn(f64, f64) -> bool) -> Result<StateSet> {
         let mut set = self.engine.state_set()?;
-        self.engine.scan(Direction::Forward, |tile| {
+        self.engine.scan_own(Direction::Forward, |tile| {
             let passing = tile.columns().filter(|&state| test(tile.exit_rate(state), tile.self_loop(state)));
             passing.for_each(|state| set.insert(state));
             Ok(())
         })?;
-        Ok(set)
+        self.engine.unite(&mut set).map(|()| set)
     }
 
     /// The states that can follow themselves, as a deadlock does.

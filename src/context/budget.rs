@@ -35,6 +35,11 @@ impl Budget {
         self.cap.unwrap_or_else(host::usable_memory)
     }
 
+    /// Without a cap, takes one that leaves as much to each of so many processes.
+    pub fn share_by_default(&mut self, processes: u64) {
+        self.cap.get_or_insert_with(|| host::usable_memory() / processes);
+    }
+
     fn limit(&self) -> u64 {
         self.cap().saturating_sub(OVERHEAD)
     }

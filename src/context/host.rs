@@ -8,6 +8,18 @@ pub fn cores() -> usize {
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
+/// The machine's cores, whether or not this process may use them.
+pub fn installed_cores() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(1)
+}
+
+/// Which cores this process may use, as text that is the same for processes that share them.
+pub fn allowed_cores() -> String {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.lines().find(|line| line.starts_with("Cpus_allowed_list")).unwrap_or_default().into()
+}
+
 /// Nine tenths of the memory that is free or reclaimable, within any container's limit.
 pub fn usable_memory() -> u64 {
     static BYTES: OnceLock<u64> = OnceLock::new();

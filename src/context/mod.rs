@@ -13,6 +13,7 @@ pub use observer::{Observer, Progress};
 pub use output::{Draft, write_whole};
 
 use crate::error::{AtPath, Error, Result};
+use crate::ranks::Ranks;
 use rayon::ThreadPool;
 use std::fs::File;
 use std::path::PathBuf;
@@ -34,6 +35,10 @@ pub struct Context {
     pub deadline: Option<Instant>,
     pub cancelled: Arc<AtomicBool>,
     pub observer: Option<Arc<dyn Observer>>,
+    /// The processes that share the job, if there are several.
+    pub ranks: Option<Arc<Ranks>>,
+    /// Whether the time limit passes when the ranks agree that it has, and not by this one's clock.
+    pub in_step: bool,
 }
 
 impl Context {
@@ -103,10 +108,38 @@ impl Context {
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.cancelled.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        let interrupted = self.ranks.as_ref().is_some_and(|ranks| ranks.is_interrupted());
+        if interrupted || self.cancelled.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub fn is_first_rank(&self) -> bool {
+        self.ranks.as_ref().is_none_or(|ranks| ranks.rank() == 0)
+    }
+
+    /// Joins the ranks. Those on one machine share what threads and memory were not given.
+    pub fn join(&mut self, ranks: Arc<Ranks>) -> Result<()> {
+        let mine = (ranks.host().to_owned(), host::allowed_cores());
+        let all = ranks.gather(&mine)?;
+        let neighbours = all.iter().filter(|(host, _)| *host == mine.0).count();
+        let pinned = host::cores() == 1 && self.threads.unwrap_or(host::installed_cores() / neighbours) > 1;
+        if let Some(rank) = ranks.gather(&pinned)?.iter().position(|&pinned| pinned) {
+            self.notice(&format!(
+                "the launcher has pinned rank {rank} to one core; for more threads give mpirun --bind-to none, \
+                 or srun --cpus-per-task, and else give ctmc --threads 1"
+            ));
+        }
+        self.threads.get_or_insert((host::cores() / all.iter().filter(|other| **other == mine).count()).max(1));
+        self.memory.share_by_default(neighbours as u64);
+        self.ranks = Some(ranks);
+        Ok(())
     }
 
     pub fn out_of_time(&self) -> bool {
+        self.ranks.as_ref().filter(|_| self.in_step).map_or_else(|| self.is_past_deadline(), |ranks| ranks.is_late())
+    }
+
+    /// By this process's own clock.
+    pub fn is_past_deadline(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
@@ -117,6 +150,9 @@ impl Context {
     }
 
     pub fn progress(&self, progress: Progress<'_>) {
+        if let Some(ranks) = &self.ranks {
+            ranks.note(|stats| (stats.stage, stats.fraction) = (progress.stage.into(), progress.fraction));
+        }
         if let Some(observer) = &self.observer {
             observer.progress(&progress);
         }

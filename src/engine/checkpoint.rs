@@ -1,6 +1,6 @@
 //! Long loops that can be killed and go on later.
 
-use super::{Engine, Vector};
+use super::{Engine, Max, Vector};
 use crate::context::{Checkpoint, Key};
 use crate::error::Result;
 use crate::states::StateFunction;
@@ -23,7 +23,7 @@ impl Engine {
     /// `key` gives all that the loop's state depends on, beside the matrix.
     pub fn resumable<K: Serialize>(&self, key: impl FnOnce() -> K) -> Resumable<'_> {
         let record =
-            self.context().checkpoint.as_deref().map(|folder| (folder, Key::of(&(self.matrix().key(), key()))));
+            self.context().checkpoint.as_deref().map(|folder| (folder, Key::of(&(self.matrix().key(), self.halo().map(|halo| &halo.own), key()))));
         self.driver.resumables.fetch_add(record.is_some().into(), Ordering::Relaxed);
         Resumable { engine: self, record }
     }
@@ -48,6 +48,17 @@ impl Resumable<'_> {
     /// The state that was last saved under this key, if any. It then fills `vectors` too.
     pub fn restore<S: DeserializeOwned>(&self, vectors: &mut [&mut Vector]) -> Result<Option<S>> {
         let Some((folder, key)) = self.record else { return Ok(None) };
+        let key = match self.engine.halo() {
+            None => key,
+            Some(_) => {
+                let latest = self.latest(folder, key)?;
+                let key = Self::slot(key, latest);
+                if !self.engine.everywhere(latest > 0 && folder.path(key, "state").exists())? {
+                    return Ok(None);
+                }
+                key
+            }
+        };
         let state = folder.load(key, &mut |get| {
             vectors.iter_mut().try_for_each(|vector| {
                 self.in_pieces(|first, piece| {
@@ -66,20 +77,43 @@ impl Resumable<'_> {
     pub fn is_due(&self, vectors: usize) -> bool {
         let context = self.engine.context();
         self.record.is_some_and(|(folder, _)| {
-            folder.is_due(8 * self.engine.states() * vectors as u64) || context.keep_going().is_err()
+            let due = folder.is_due(self.engine.vector_bytes().0 * vectors as u64) || context.keep_going().is_err();
+            // If the ranks cannot agree, the next pass says why.
+            self.engine.everywhere(!due).is_ok_and(|nowhere| !nowhere)
         })
     }
 
     pub fn save(&self, state: &impl Serialize, vectors: &[&Vector]) -> Result<()> {
         let Some((folder, key)) = self.record else { return Ok(()) };
-        folder.save(key, state, &mut |put| {
-            vectors.iter().try_for_each(|vector| {
-                self.in_pieces(|first, piece| {
-                    self.engine.read(vector, first, piece)?;
-                    put(bytemuck::cast_slice(piece))
+        let save = |key| {
+            folder.save(key, state, &mut |put| {
+                vectors.iter().try_for_each(|vector| {
+                    self.in_pieces(|first, piece| {
+                        self.engine.read_here(vector, first, piece)?;
+                        put(bytemuck::cast_slice(piece))
+                    })
                 })
             })
-        })
+        };
+        if self.engine.halo().is_none() {
+            return save(key);
+        }
+        // Ranks may die while only some have saved. So they save into two slots by turns,
+        // and a save gets its number only when all have finished it.
+        let next = self.latest(folder, key)? + 1;
+        save(Self::slot(key, next))?;
+        self.engine.everywhere(true)?;
+        folder.save(key, &next, &mut |_| Ok(()))
+    }
+
+    /// The number of the last save that all ranks finished, from 1.
+    fn latest(&self, folder: &Checkpoint, key: Key) -> Result<u32> {
+        let mine: u32 = folder.load(key, &mut |_| Ok(()))?.unwrap_or(0);
+        Ok(self.engine.total(Max(mine.into()))?.0 as u32)
+    }
+
+    fn slot(key: Key, save: u32) -> Key {
+        Key::of(&(key, save % 2))
     }
 
     /// Saves if that is due, and only then fails if the job was cancelled.
@@ -92,10 +126,10 @@ impl Resumable<'_> {
     }
 
     fn in_pieces(&self, mut work: impl FnMut(u64, &mut [f64]) -> Result<()>) -> Result<()> {
-        let states = self.engine.states();
-        let mut piece = vec![0.0; PIECE.min(states) as usize];
-        (0..states)
-            .step_by(PIECE as usize)
-            .try_for_each(|first| work(first, &mut piece[..PIECE.min(states - first) as usize]))
+        let mut piece = vec![0.0; PIECE.min(self.engine.states()) as usize];
+        self.engine.driver.tasks.iter().try_for_each(|states| {
+            let mut firsts = states.clone().step_by(PIECE as usize);
+            firsts.try_for_each(|first| work(first, &mut piece[..PIECE.min(states.end - first) as usize]))
+        })
     }
 }

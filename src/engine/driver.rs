@@ -1,13 +1,17 @@
 //! Sets passes going within the memory budget: how many threads, how many blocks in flight.
 
+use super::elementwise::tasks;
+use super::exchange::Exchange;
+use super::halo::Halo;
 use super::pass::{Pass, TileWork, lock};
 use super::schedule::{Order, Schedule};
 use super::supply::Supply;
 use super::workspace::Workspaces;
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
-use crate::store::stream::{ALIGNMENT, Buffer, Storage, Stream, open_storage};
+use crate::store::stream::{ALIGNMENT, Buffer, Storage, Stream};
 use crate::store::{Cached, MAX_TILE, Matrix, Tile};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -28,6 +32,10 @@ struct Reading {
 pub struct Driver {
     pub context: Context,
     pub matrix: Arc<Matrix>,
+    /// If the matrix is split among ranks.
+    pub halo: Option<Halo>,
+    /// The states that this rank works on without the matrix.
+    pub tasks: Vec<Range<u64>>,
     pub workers: usize,
     pub workspaces: Workspaces,
     pub passes: AtomicU64,
@@ -50,6 +58,7 @@ pub struct Prepared<'a> {
 
 impl Driver {
     pub fn new(context: &Context, matrix: Arc<Matrix>) -> Result<Self> {
+        let halo = matrix.split().map(|split| Halo::new(context, &matrix, split)).transpose()?;
         let (packed, unpacked) = matrix.largest_block();
         let blocks = matrix.blocks() as u64;
         let per_buffer = if matrix.file().is_some() { packed + 2 * ALIGNMENT } else { 0 };
@@ -69,8 +78,13 @@ impl Driver {
         let needed = workers * per_thread + buffers * per_buffer + schedules as u64;
         let held = context.memory.reserve(needed, "streaming the matrix")?;
         Ok(Self {
-            context: context.clone(),
+            context: match matrix.split() {
+                Some(split) => Context { ranks: Some(split.ranks.clone()), in_step: true, ..context.clone() },
+                None => context.clone(),
+            },
+            tasks: tasks(halo.as_ref().map_or(std::slice::from_ref(&(0..matrix.states())), |halo| &halo.own)),
             matrix,
+            halo,
             workers: workers as usize,
             workspaces: Workspaces::default(),
             passes: AtomicU64::new(0),
@@ -101,7 +115,7 @@ impl Driver {
         let held: Vec<_> = (0..self.matrix.blocks()).map(|block| self.matrix.in_memory(block)).collect();
         let unpacks = !held.iter().all(is_unpacked);
         let schedule = self.schedules[order.index()][usize::from(unpacks)]
-            .get_or_init(|| Schedule::new(&self.matrix, order, self.workers, unpacks.then_some(self.buffers)));
+            .get_or_init(|| Schedule::new(&self.matrix, self.halo.as_ref(), order, self.workers, unpacks.then_some(self.buffers)));
         Prepared { driver: self, schedule, held }
     }
 }
@@ -111,7 +125,7 @@ fn is_unpacked(block: &Option<Cached>) -> bool {
 }
 
 impl Prepared<'_> {
-    pub fn run(&self, work: &TileWork<'_>) -> Result<()> {
+    pub fn run(&self, exchange: Option<&Exchange<'_>>, work: &TileWork<'_>) -> Result<()> {
         let Driver { context, matrix, workspaces, passes, workers, buffers: depth, .. } = self.driver;
         passes.fetch_add(1, Ordering::Relaxed);
         let queue: Vec<usize> = match self.held.iter().all(is_unpacked) {
@@ -123,7 +137,7 @@ impl Prepared<'_> {
         };
         let run = |stream: Option<&Stream>| {
             let supply = Supply::new(matrix, (&self.held, stream), &queue, workspaces, *workers);
-            Pass::new(context, self.schedule, &supply, *workers).run(workspaces, &work)
+            Pass::new(context, self.schedule, &supply, exchange, *workers).run(workspaces, &work)
         };
         let Some(file) = matrix.file().filter(|_| self.held.iter().any(Option::is_none)) else { return run(None) };
 
@@ -131,7 +145,7 @@ impl Prepared<'_> {
         let extents = absent.map(|&block| (block, matrix.extent(block))).collect();
         let idle = lock(&self.driver.reading).take();
         let Reading { mut storage, mut buffers } =
-            idle.unwrap_or_else(|| Reading { storage: open_storage(&file.file, *depth), buffers: Vec::new() });
+            idle.unwrap_or_else(|| Reading { storage: file.storage(*depth), buffers: Vec::new() });
         let refused = |error| Error::Resources(format!("cannot start reading the store: {error}"));
         while buffers.len() < *depth {
             buffers.push(Buffer::map_anon((matrix.largest_block().0 + 2 * ALIGNMENT) as usize).map_err(refused)?);

@@ -7,8 +7,9 @@ use super::{Engine, StateSet, Tally, Vector};
 use crate::error::Result;
 use crate::simd::vectorised;
 use crate::states::StateFunction;
+use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Pieces of a dozen vectors fit the second-level cache together.
 const PIECE: u64 = 4096;
@@ -16,8 +17,15 @@ const PIECE: u64 = 4096;
 const TASK: u64 = 4 * PIECE;
 const TASKS: u64 = 1024;
 
-/// Takes the task's number, the first state, and the pieces of the outputs and inputs.
-type PieceWork<'a> = dyn Fn(usize, u64, &mut [&mut [f64]], &[&[f64]]) -> Result<()> + Sync + 'a;
+/// Takes the task's number, the states, and the pieces of the outputs and inputs.
+type PieceWork<'a> = dyn Fn(usize, Range<u64>, &mut [&mut [f64]], &[&[f64]]) -> Result<()> + Sync + 'a;
+
+/// Cuts a rank's states into the tasks that its threads take.
+pub(super) fn tasks(own: &[Range<u64>]) -> Vec<Range<u64>> {
+    let size = (own.iter().map(|own| own.end - own.start).sum::<u64>() / TASKS).max(TASK).next_multiple_of(PIECE);
+    let cut = |own: Range<u64>| own.clone().step_by(size as usize).map(move |start| start..own.end.min(start + size));
+    own.iter().cloned().flat_map(cut).collect()
+}
 
 /// The first `M` of the pieces.
 #[inline(always)]
@@ -41,8 +49,12 @@ impl Engine {
         self.write(vector, state, &[value])
     }
 
-    /// Copies the entries from `first` on into `out`.
+    /// Copies the entries from `first` on into `out`, as `read_stretches` does.
     pub fn read(&self, vector: &Vector, first: u64, out: &mut [f64]) -> Result<()> {
+        self.read_stretches(vector, std::slice::from_ref(&(first..first + out.len() as u64)), out)
+    }
+
+    pub(super) fn read_here(&self, vector: &Vector, first: u64, out: &mut [f64]) -> Result<()> {
         let states = first..first + out.len() as u64;
         assert!(states.end <= vector.states());
         let mut unused = Vec::new();
@@ -53,8 +65,16 @@ impl Engine {
         }
     }
 
-    /// Copies `values` into the entries from `first` on.
+    /// Copies `values` into the entries from `first` on. Each rank keeps those of its own states.
     pub fn write(&self, vector: &mut Vector, first: u64, values: &[f64]) -> Result<()> {
+        let Some(halo) = self.halo() else { return self.write_here(vector, first, values) };
+        let parts = self.parts(halo, first..first + values.len() as u64);
+        parts.filter(|(owner, _)| *owner == halo.split.ranks.rank()).try_for_each(|(_, own)| {
+            self.write_here(vector, own.start, &values[(own.start - first) as usize..(own.end - first) as usize])
+        })
+    }
+
+    fn write_here(&self, vector: &mut Vector, first: u64, values: &[f64]) -> Result<()> {
         let states = first..first + values.len() as u64;
         assert!(states.end <= vector.states());
         let mut unused = Vec::new();
@@ -71,26 +91,29 @@ impl Engine {
         function: &dyn StateFunction,
         work: &(dyn Fn(u64, &[f64]) -> Result<T> + Sync),
     ) -> Result<T> {
-        self.zip([], [], |first, [], []| {
-            let mut values = vec![0.0; PIECE.min(self.states() - first) as usize];
-            function.fill(first, &mut values)?;
-            work(first, &values)
-        })
+        let tallies = Tallies::new(self.driver.tasks.len());
+        self.over_pieces((&[], &[]), &|task, states, _, _| {
+            let mut values = vec![0.0; (states.end - states.start) as usize];
+            function.fill(states.start, &mut values)?;
+            work(states.start, &values).map(|tally| tallies.add(task, tally))
+        })?;
+        self.total(tallies.total())
     }
 
     /// The states where `function` is not zero.
     pub fn states_where(&self, function: &dyn StateFunction) -> Result<StateSet> {
         let mut set = self.state_set()?;
-        let bytes = Mutex::new(set.bytes_mut());
+        let shared = Mutex::new(&mut set);
         self.survey(function, &|first, values| {
             let byte = |lanes: &[f64]| {
                 (0..).zip(lanes).fold(0u8, |byte, (lane, &value)| byte | u8::from(value != 0.0) << lane)
             };
             let found: Vec<u8> = values.chunks(8).map(byte).collect();
-            lock(&bytes)[first as usize / 8..][..found.len()].copy_from_slice(&found);
+            let mut set = lock(&shared);
+            (first..).step_by(8).zip(found).for_each(|(first, lanes)| set.insert_lanes(first as i64, lanes));
             Ok(())
         })?;
-        Ok(set)
+        self.unite(&mut set).map(|()| set)
     }
 
     /// Runs `work(first, outputs, inputs)` on matching pieces of the vectors, on all threads, and
@@ -117,16 +140,16 @@ impl Engine {
         inputs: &[&Vector],
         work: impl Fn(u64, &mut [&mut [f64]], &[&[f64]]) -> Result<T> + Sync,
     ) -> Result<T> {
-        let tallies = Tallies::new(self.states().div_ceil(self.task_size()) as usize);
+        let tallies = Tallies::new(self.driver.tasks.len());
         let (outputs, inputs) = (self.share_all_mut(outputs), self.share_all(inputs));
-        self.over_pieces((&outputs, &inputs), &|task, first, outputs, inputs| {
+        self.over_pieces((&outputs, &inputs), &|task, states, outputs, inputs| {
             let tally = vectorised(
                 #[inline(always)]
-                || work(first, outputs, inputs),
+                || work(states.start, outputs, inputs),
             );
             tally.map(|tally| tallies.add(task, tally))
         })?;
-        Ok(tallies.total())
+        self.total(tallies.total())
     }
 
     pub(super) fn share_all<'a>(&self, vectors: &[&'a Vector]) -> Vec<Shared<'a>> {
@@ -138,32 +161,24 @@ impl Engine {
         vectors.iter_mut().map(|vector| vector.share_mut()).collect()
     }
 
-    fn task_size(&self) -> u64 {
-        (self.states() / TASKS).max(TASK).next_multiple_of(PIECE)
-    }
-
     fn over_pieces(&self, vectors: (&[Shared<'_>], &[Shared<'_>]), work: &PieceWork<'_>) -> Result<()> {
-        let (states, size) = (self.states(), self.task_size());
-        let next = AtomicU64::new(0);
+        let (tasks, next) = (&self.driver.tasks, AtomicUsize::new(0));
         let take_tasks = |copies: &mut Vec<Vec<f64>>| loop {
-            let start = next.fetch_add(size, Ordering::Relaxed);
-            if start >= states {
-                return Ok(());
-            }
+            let task = next.fetch_add(1, Ordering::Relaxed);
+            let Some(states) = tasks.get(task) else { return Ok(()) };
             self.driver.check_cancelled()?;
-            for first in (start..states.min(start + size)).step_by(PIECE as usize) {
-                let task = (start / size) as usize;
+            for piece in states.clone().step_by(PIECE as usize).map(|first| first..states.end.min(first + PIECE)) {
                 // SAFETY: the vectors have these states, and no other task does.
                 unsafe {
-                    with_pieces(&(first..states.min(first + PIECE)), vectors, copies, &mut |outputs, inputs| {
-                        work(task, first, outputs, inputs)
-                    })
+                    with_pieces(&piece, vectors, copies, &mut |outputs, inputs| work(task, piece.clone(), outputs, inputs))
                 }?;
             }
         };
-        self.context().fan_out(self.driver.workers.min((states / size) as usize), |_| {
-            let outcome = self.driver.workspaces.with(|workspace| take_tasks(&mut workspace.copies));
-            outcome.inspect_err(|_| next.store(states, Ordering::Relaxed))
+        self.apart(|| {
+            self.context().fan_out(self.driver.workers.min(tasks.len()).min((self.states() / TASK) as usize), |_| {
+                let outcome = self.driver.workspaces.with(|workspace| take_tasks(&mut workspace.copies));
+                outcome.inspect_err(|_| next.store(tasks.len(), Ordering::Relaxed))
+            })
         })
     }
 }

@@ -3,9 +3,12 @@
 //!
 //! Below, A is the rate matrix without its diagonal, and d holds the exit rates.
 
+mod agreement;
 mod checkpoint;
 mod driver;
 mod elementwise;
+mod exchange;
+mod halo;
 mod kernel;
 mod operator;
 mod pass;
@@ -48,7 +51,9 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(context: &Context, matrix: Arc<Matrix>) -> Result<Self> {
-        Ok(Self { driver: Driver::new(context, matrix)?, level: Level::widest(), vectors_made: AtomicUsize::new(0) })
+        let engine = Self { driver: Driver::new(context, matrix)?, level: Level::widest(), vectors_made: AtomicUsize::new(0) };
+        // Sets the ranks' common clock by this job's deadline.
+        engine.everywhere(true).map(|_| engine)
     }
 
     /// Runs the kernels in these instructions and not the widest.
@@ -80,23 +85,31 @@ impl Engine {
 
     /// How many more vectors fit in memory. Those made beyond that go to disk, and are slower.
     pub fn vectors_in_memory(&self) -> usize {
-        let bytes = vector::footprint(self.states());
-        (self.context().memory.available().saturating_sub(bytes / SLACK) / bytes) as usize
+        let (bytes, slack) = self.vector_bytes();
+        let here = self.context().memory.available().saturating_sub(slack) / bytes;
+        // If the ranks cannot agree, the next pass says why.
+        self.total(Min(here as f64)).map_or(0, |Min(fewest)| fewest as usize)
+    }
+
+    /// What a vector takes on this rank, and what it leaves free.
+    fn vector_bytes(&self) -> (u64, u64) {
+        let whole = vector::footprint(self.states());
+        (self.halo().map_or(whole, |halo| halo.footprint), whole / SLACK)
     }
 
     /// A vector of zeros. Its entries must stay finite if a pass is to gather from it.
     pub fn vector(&self) -> Result<Vector> {
-        let bytes = vector::footprint(self.states());
-        let Some(mut held) = self.context().memory.try_reserve(bytes + bytes / SLACK) else {
-            return self.vector_on_disk();
-        };
+        let (bytes, slack) = self.vector_bytes();
+        let held = self.context().memory.try_reserve(bytes + slack);
+        let fits = self.everywhere(held.is_some())?;
+        let Some(mut held) = held.filter(|_| fits) else { return self.vector_on_disk() };
         held.resize(bytes, "a vector")?;
-        Vector::in_memory(self.states(), self.vectors_made.fetch_add(1, Ordering::Relaxed), held)
+        Vector::in_memory(self.states(), self.halo(), self.vectors_made.fetch_add(1, Ordering::Relaxed), held)
     }
 
     /// A vector of zeros that leaves memory to others. Passes stream it well, and gather from it less well.
     pub fn vector_on_disk(&self) -> Result<Vector> {
-        Vector::on_disk(self.context(), self.states())
+        Vector::on_disk(self.context(), self.states(), self.halo())
     }
 
     /// An empty set.

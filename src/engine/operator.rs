@@ -1,6 +1,7 @@
 //! The passes over the matrix that methods are written in.
 
 use super::elementwise::{inputs_of, outputs_of};
+use super::exchange::Exchange;
 use super::kernel::{Product, Relax};
 use super::pass::lock;
 use super::schedule::Order;
@@ -13,6 +14,7 @@ use crate::error::Result;
 use crate::simd::vectorised;
 use crate::store::Tile;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 /// Consecutive states in a pass, from `first` on.
 pub struct Flows<'a> {
@@ -37,7 +39,8 @@ impl Engine {
             Source::None => Vec::new(),
             Source::Flow { vector, .. } | Source::Level { vector, .. } => self.share_all(&[vector]),
         };
-        self.driver.prepare(Order::Wavefront(sweep.direction)).run(&|_, tile, workspace| {
+        let exchange = self.halo().map(|halo| Exchange::new(halo, std::slice::from_ref(&x), Some(sweep.direction)));
+        self.driver.prepare(Order::Wavefront(sweep.direction)).run(exchange.as_ref(), &|_, tile, workspace| {
             let operands = workspace.windows[0].operands(tile, x)?;
             // SAFETY: the source is borrowed. The schedule keeps other threads from this tile of x.
             unsafe {
@@ -63,7 +66,7 @@ impl Engine {
         inputs: [&Vector; N],
         work: impl Fn(Flows<'_>, [&mut [f64]; M], [&[f64]; N]) -> Result<T> + Sync,
     ) -> Result<T> {
-        self.over_tiles(&mut outputs, &inputs, &|tile, workspace, outputs, inputs| {
+        self.over_tiles(Some(x), &mut outputs, &inputs, &|tile, workspace, outputs, inputs| {
             let flows = self.flows(tile, x, workspace)?;
             vectorised(
                 #[inline(always)]
@@ -91,7 +94,11 @@ impl Engine {
         mut outputs: [&mut Vector; M],
         work: impl Fn(Tile<'_>, [Gathered<'_>; G], [&mut [f64]; M]) -> Result<T> + Sync,
     ) -> Result<T> {
-        self.over_tiles(&mut outputs, &[], &|tile, workspace, outputs, _| {
+        // A `Gathered` borrows ghosts too, so they are all in place before it is made.
+        if let Some(halo) = self.halo().filter(|_| G > 0) {
+            Exchange::new(halo, &self.share_all(&gathered), None).complete()?;
+        }
+        self.over_tiles(None, &mut outputs, &[], &|tile, workspace, outputs, _| {
             workspace.windows.resize_with(workspace.windows.len().max(G), Window::default);
             let windows = workspace.windows.iter_mut().zip(gathered);
             let gathered = windows.map(|(window, x)| window.gathered(tile, x)).collect::<Result<Vec<_>>>()?;
@@ -102,14 +109,26 @@ impl Engine {
         })
     }
 
-    /// One pass that hands over the tiles one at a time, in order.
-    pub fn scan(&self, direction: Direction, work: impl FnMut(Tile<'_>) -> Result<()> + Send) -> Result<()> {
+    /// One pass that hands over the tiles one at a time, in order. Every rank sees all of them,
+    /// so more ranks make it no faster.
+    pub fn scan(&self, direction: Direction, mut work: impl FnMut(Tile<'_>) -> Result<()> + Send) -> Result<()> {
+        let Some(halo) = self.halo() else { return self.scan_own(direction, work) };
+        self.driver.passes.fetch_add(1, Ordering::Relaxed);
+        self.matrix().for_each_split_tile(&halo.split, direction == Direction::Backward, &mut |tile| {
+            self.driver.check_cancelled().and_then(|()| work(tile))
+        })?;
+        self.everywhere(true).map(drop)
+    }
+
+    /// `scan` for this rank's tiles alone. `total` and `unite` then merge what the ranks found.
+    pub fn scan_own(&self, direction: Direction, work: impl FnMut(Tile<'_>) -> Result<()> + Send) -> Result<()> {
         let work = Mutex::new(work);
-        self.driver.prepare(Order::Serial(direction)).run(&|_, tile, _| lock(&work)(tile))
+        self.apart(|| self.driver.prepare(Order::Serial(direction)).run(None, &|_, tile, _| lock(&work)(tile)))
     }
 
     pub(super) fn over_tiles<T: Tally>(
         &self,
+        gathered: Option<&Vector>,
         outputs: &mut [&mut Vector],
         inputs: &[&Vector],
         step: &TileStep<'_, T>,
@@ -117,7 +136,9 @@ impl Engine {
         let (outputs, inputs) = (self.share_all_mut(outputs), self.share_all(inputs));
         let pass = self.driver.prepare(Order::Free);
         let tallies = Tallies::new(pass.schedule.units.len());
-        pass.run(&|task, tile, workspace| {
+        let gathered = gathered.map(|x| [x.share_checked(self.states())]);
+        let exchange = self.halo().zip(gathered.as_ref()).map(|(halo, x)| Exchange::new(halo, x, None));
+        let work = |task, tile: Tile<'_>, workspace: &mut Workspace| {
             let mut copies = std::mem::take(&mut workspace.copies);
             // SAFETY: the vectors have the tile's states, and each tile is in one task.
             let outcome = unsafe {
@@ -127,7 +148,8 @@ impl Engine {
             };
             workspace.copies = copies;
             outcome
-        })?;
-        Ok(tallies.total())
+        };
+        self.apart(|| pass.run(exchange.as_ref(), &work))?;
+        self.total(tallies.total())
     }
 }

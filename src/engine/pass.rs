@@ -1,15 +1,17 @@
 //! One pass over the matrix: threads work along their strands while blocks stream in.
 
+use super::exchange::Exchange;
 use super::schedule::Schedule;
 use super::supply::Supply;
 use super::workspace::{Workspace, Workspaces};
 use crate::context::Context;
 use crate::error::Result;
+use crate::ranks::Activity;
 use crate::store::{Block, Tile};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Takes the unit's place in the schedule, a tile, and the thread's working space.
 pub type TileWork<'a> = dyn Fn(usize, Tile<'_>, &mut Workspace) -> Result<()> + Sync + 'a;
@@ -41,6 +43,7 @@ pub struct Pass<'a> {
     context: &'a Context,
     schedule: &'a Schedule,
     supply: &'a Supply<'a>,
+    exchange: Option<&'a Exchange<'a>>,
     next_strand: AtomicUsize,
     threads: Vec<Unfinished>,
     stopped: AtomicBool,
@@ -57,9 +60,9 @@ impl Drop for Alarm<'_> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(context: &'a Context, schedule: &'a Schedule, supply: &'a Supply<'a>, workers: usize) -> Self {
-        let threads = std::iter::repeat_with(Unfinished::default).take(workers.min(schedule.strands())).collect();
-        Self { context, schedule, supply, next_strand: AtomicUsize::new(0), threads, stopped: AtomicBool::new(false) }
+    pub fn new(context: &'a Context, schedule: &'a Schedule, supply: &'a Supply<'a>, exchange: Option<&'a Exchange<'a>>, workers: usize) -> Self {
+        let threads = std::iter::repeat_with(Unfinished::default).take(workers.min(schedule.strands()).max(1)).collect();
+        Self { context, schedule, supply, exchange, next_strand: AtomicUsize::new(0), threads, stopped: AtomicBool::new(false) }
     }
 
     pub fn run(&self, workspaces: &Workspaces, work: &TileWork<'_>) -> Result<()> {
@@ -68,7 +71,8 @@ impl<'a> Pass<'a> {
             workspaces.with(|workspace| self.work(&self.threads[worker], workspace, work))?;
             std::mem::forget(alarm);
             Ok(())
-        })
+        })?;
+        self.exchange.map_or(Ok(()), Exchange::complete)
     }
 
     fn work(&self, mine: &Unfinished, workspace: &mut Workspace, work: &TileWork<'_>) -> Result<()> {
@@ -86,14 +90,22 @@ impl<'a> Pass<'a> {
                 self.schedule.units[strand.start as usize..strand.end as usize].chunk_by(|a, b| a.block == b.block)
             {
                 let index = units[0].block as usize;
+                let clock = self.context.ranks.as_ref().map(|ranks| (ranks, Instant::now()));
                 let Some(block) = self.supply.take(index, workspace)? else { return Ok(()) };
+                if let Some((ranks, started)) = clock {
+                    ranks.spend(Activity::Reading, started.elapsed() / self.threads.len() as u32);
+                }
                 for unit in units {
                     if !self.wait_for(self.schedule.awaited(at), strand.start, &mut seen, workspace)? {
                         return Ok(());
                     }
-                    unit.tiles
-                        .clone()
-                        .try_for_each(|tile| work(at as usize, Block::tile(&block, tile as usize), workspace))?;
+                    for tile in unit.tiles.clone().map(|tile| tile as usize) {
+                        if !self.exchange.map_or(Ok(true), |it| it.admit(tile, self.threads.len(), &self.stopped))? {
+                            return Ok(());
+                        }
+                        work(at as usize, Block::tile(&block, tile), workspace)?;
+                        self.exchange.map_or(Ok(()), |exchange| exchange.release(tile))?;
+                    }
                     at += 1;
                     mine.publish(at..strand.end, Ordering::Release);
                 }

@@ -85,7 +85,10 @@ impl Iterates {
 impl Engine {
     /// A recurrence that starts from `first`, with zeros before it.
     pub fn iterates(&self, first: Vector) -> Result<Iterates> {
-        let occupied = [(); 2].map(|()| (0..self.matrix().tiling().tiles()).map(|_| AtomicBool::new(false)).collect());
+        // Another rank's tiles may hold anything.
+        let is_remote = |tile| self.halo().is_some_and(|halo| !halo.split.owns(tile));
+        let tiles = 0..self.matrix().tiling().tiles();
+        let occupied = [(); 2].map(|()| tiles.clone().map(is_remote).map(AtomicBool::new).collect());
         let iterates = Iterates { vectors: [first, self.vector()?], occupied };
         iterates.find_occupied(self, 0).map(|()| iterates)
     }
@@ -136,7 +139,7 @@ impl Engine {
                 observe.map(|observe| observe(tile.columns().start, operands.piece(), inflow)).transpose()?;
             Ok((Sum::of(kept), Sum::of(negligible), Sum::of(too_fast), observed.unwrap_or_default()))
         };
-        let (kept, negligible, too_fast, observed): (Sum, Sum, Sum, T) = self.over_tiles(&mut outputs, &[], &step)?;
+        let (kept, negligible, too_fast, observed): (Sum, Sum, Sum, T) = self.over_tiles(Some(x), &mut outputs, &[], &step)?;
         iterates.vectors.swap(0, 1);
         iterates.occupied.swap(0, 1);
         Ok(Stepped { kept: kept.total(), negligible: negligible.total(), too_fast: too_fast.total(), observed })

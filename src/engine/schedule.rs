@@ -5,6 +5,7 @@
 //! the earlier units that it reads or is read by: the result is that of one thread, bit for bit,
 //! and the earliest unfinished strand can always run, however few threads turn up.
 
+use super::halo::Halo;
 use super::sweep::Direction;
 use crate::store::Matrix;
 use std::ops::Range;
@@ -50,14 +51,14 @@ pub struct Schedule {
 
 impl Schedule {
     /// If blocks must be unpacked on the way, `buffers` says how many can be read ahead.
-    pub fn new(matrix: &Matrix, order: Order, workers: usize, buffers: Option<usize>) -> Self {
+    pub fn new(matrix: &Matrix, halo: Option<&Halo>, order: Order, workers: usize, buffers: Option<usize>) -> Self {
         let tiling = matrix.tiling();
         // Units do not depend on the number of threads, so neither do sums.
         let batch = if order == Order::Free { (tiling.states() / 128).clamp(1 << 12, 1 << 17) } else { 1 };
         let mut units = Vec::new();
         for block in 0..matrix.blocks() {
             let unit = |tiles: Range<usize>| Unit { block: block as u32, tiles: tiles.start as u32..tiles.end as u32 };
-            units.extend(tiling.batches(matrix.tiles_of(block), batch).map(unit));
+            units.extend(matrix.own_tiles_of(block).flat_map(|tiles| tiling.batches(tiles, batch)).map(unit));
         }
         let backward = matches!(order, Order::Serial(Direction::Backward) | Order::Wavefront(Direction::Backward));
         if backward {
@@ -67,13 +68,15 @@ impl Schedule {
         let mut schedule = Self { units, cuts: vec![0, count], conflicts: Conflicts::default() };
         match order {
             Order::Serial(_) => {}
+            _ if count == 0 => {}
             // A thread that unpacks a block has it in its own cache.
             Order::Free => {
                 let is_cut = |&unit: &u32| buffers.is_none() || unit == 0 || schedule.begins_block(unit);
                 schedule.cuts = (0..count).filter(is_cut).chain([count]).collect();
             }
-            Order::Wavefront(_) => {
-                schedule.conflicts = Conflicts::new(matrix, backward);
+            Order::Wavefront(direction) => {
+                let rivals = halo.map(|halo| halo.rivals(matrix, direction)).unwrap_or_default();
+                schedule.conflicts = Conflicts::new(matrix, &schedule.units, &rivals);
                 let widths = schedule.units.iter().map(|unit| tiling.columns(unit.tiles.start as usize));
                 let widths: Vec<u64> = widths.map(|columns| columns.end - columns.start).collect();
                 schedule.cuts = schedule.best_cuts(&widths, workers, buffers);
@@ -163,15 +166,17 @@ struct Conflicts {
 }
 
 impl Conflicts {
-    fn new(matrix: &Matrix, backward: bool) -> Self {
-        let count = matrix.tiling().tiles();
-        let turn = move |tile: usize| if backward { count - 1 - tile } else { tile };
+    /// Each of `units` is one tile. `rivals` are further pairs of tiles that must keep their order.
+    fn new(matrix: &Matrix, units: &[Unit], rivals: &[(usize, usize)]) -> Self {
+        let count = units.len();
+        // Another rank's tiles have no turn here.
+        let mut turns = vec![None; matrix.tiling().tiles()];
+        units.iter().zip(0u32..).for_each(|(unit, turn)| turns[unit.tiles.start as usize] = Some(turn));
         let pairs = || {
-            (0..count).flat_map(move |tile| {
-                let sources =
-                    matrix.sources(tile).iter().map(|&source| source as usize).filter(move |&source| source != tile);
-                sources.map(move |source| (turn(source).min(turn(tile)), turn(source).max(turn(tile))))
-            })
+            let tiles = units.iter().map(|unit| unit.tiles.start as usize);
+            let reads = tiles.flat_map(|tile| matrix.sources(tile).iter().map(move |&source| (source as usize, tile)));
+            let both = reads.chain(rivals.iter().copied()).filter_map(|(a, b)| turns[a].zip(turns[b]));
+            both.filter(|(a, b)| a != b).map(|(a, b)| (a.min(b) as usize, a.max(b) as usize))
         };
         let mut ends = vec![0; count + 1];
         pairs().for_each(|(_, later)| ends[later + 1] += 1);

@@ -123,7 +123,7 @@ impl<'a> Supply<'a> {
         }
         let mut passing = lock(&self.passing[index]);
         passing.tiles_done += tiles;
-        if passing.tiles_done == self.matrix.tiles_of(index).len()
+        if passing.tiles_done == self.matrix.own_tiles_of(index).map(|tiles| tiles.len()).sum::<usize>()
             && let Some(block) = passing.block.take().and_then(Arc::into_inner)
         {
             self.workspaces.recycle(block);

@@ -166,7 +166,7 @@ pub struct ArgMax(pub Option<(u64, f64)>);
 impl Tally for ArgMax {
     #[inline]
     fn merge(&mut self, later: Self) {
-        if later.0.is_some_and(|(_, value)| self.0.is_none_or(|(_, best)| value > best)) {
+        if later.0.is_some_and(|(state, value)| self.0.is_none_or(|(first, best)| (value, first) > (best, state))) {
             *self = later;
         }
     }

@@ -1,9 +1,10 @@
 //! A double for each state, in memory or on disk.
 
+use super::halo::Halo;
 use crate::context::{Context, Reservation, show_bytes};
 use crate::error::{AtPath, Error, Result};
 use crate::simd::{Eight, LANES};
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 use std::fs::File;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -41,29 +42,46 @@ pub fn footprint(states: u64) -> u64 {
 impl Vector {
     /// Vectors with different `serial`s start at different places in a page, so that their
     /// matching entries do not compete for the same lines of the cache.
-    pub(super) fn in_memory(states: u64, serial: usize, held: Reservation) -> Result<Self> {
+    pub(super) fn in_memory(states: u64, halo: Option<&Halo>, serial: usize, held: Reservation) -> Result<Self> {
         let bytes = footprint(states) as usize;
-        if bytes < OWN_PAGES {
+        if bytes < OWN_PAGES && halo.is_none() {
             return Ok(Self {
                 states,
                 place: Place::Heap { values: vec![Eight::default(); bytes.div_ceil(64)], _held: held },
             });
         }
-        let pages = MmapMut::map_anon(bytes)
+        // Even a short vector needs a spare page here, for `skip`.
+        let bytes = bytes.max(OWN_PAGES + 4096);
+        // A rank touches only its share, so the whole may be more than its machine has.
+        let pages = if halo.is_some() { MmapOptions::new().len(bytes).no_reserve_swap().map_anon() } else { MmapMut::map_anon(bytes) };
+        let pages = pages
             .map_err(|error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64))))?;
         // Only a hint, which a system without huge pages refuses.
         #[cfg(target_os = "linux")]
-        let _ = pages.advise(memmap2::Advice::HugePage);
+        match halo {
+            None => drop(pages.advise(memmap2::Advice::HugePage)),
+            // A huge page forms only where all of it is advised, so none spreads into another rank's share.
+            Some(halo) => {
+                let _ = pages.advise(memmap2::Advice::NoHugePage);
+                for own in halo.own.iter().filter(|own| own.end - own.start >= 1 << 18) {
+                    let (start, length) = (8 * own.start as usize, 8 * (own.end - own.start) as usize);
+                    let _ = pages.advise_range(memmap2::Advice::HugePage, start, length);
+                }
+            }
+        }
         Ok(Self { states, place: Place::Pages { pages, skip: serial * 11 % 64 * LANES, _held: held } })
     }
 
-    pub(super) fn on_disk(context: &Context, states: u64) -> Result<Self> {
+    pub(super) fn on_disk(context: &Context, states: u64, halo: Option<&Halo>) -> Result<Self> {
         let (file, folder) = (context.scratch_file()?, context.scratch_folder());
-        context.check_disk(footprint(states), "a vector")?;
+        context.check_disk(halo.map_or(footprint(states), |halo| halo.footprint), "a vector")?;
         file.set_len(footprint(states)).at(&folder)?;
         // Claims the space now, where the file system can, so that the next vector sees it taken.
         #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, footprint(states));
+        for own in halo.map_or(std::slice::from_ref(&(0..states + 2 * MARGIN as u64)), |halo| &halo.own) {
+            let flags = rustix::fs::FallocateFlags::empty();
+            let _ = rustix::fs::fallocate(&file, flags, 8 * own.start, 8 * (own.end - own.start));
+        }
         Ok(Self { states, place: Place::Disk(OnDisk { file, folder }) })
     }
 

@@ -20,7 +20,11 @@ impl Adjacency {
     pub fn load(engine: &Engine, nodes: &Numbering, direction: Direction) -> Result<Option<Self>> {
         let memory = &engine.context().memory;
         let fits = nodes.count() < u64::from(u32::MAX);
-        let Some(for_nodes) = memory.try_reserve((8 + SEARCH_BYTES) * (nodes.count() + 2)).filter(|_| fits) else {
+        let reserve = |bytes| {
+            let held = memory.try_reserve(bytes).filter(|_| fits);
+            engine.everywhere(held.is_some()).map(|everywhere| held.filter(|_| everywhere))
+        };
+        let Some(for_nodes) = reserve((8 + SEARCH_BYTES) * (nodes.count() + 2))? else {
             return Ok(None);
         };
         let mut starts = vec![0; nodes.count() as usize + 2];
@@ -29,7 +33,7 @@ impl Adjacency {
             starts[node] += starts[node - 1];
         }
         let edges = starts[starts.len() - 1];
-        let Some(for_edges) = memory.try_reserve(4 * edges as u64) else { return Ok(None) };
+        let Some(for_edges) = reserve(4 * edges as u64)? else { return Ok(None) };
         let mut neighbours = vec![0; edges];
         for_each_edge(engine, nodes, direction, |node, neighbour| {
             neighbours[starts[node + 1]] = neighbour as u32;

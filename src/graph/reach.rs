@@ -26,17 +26,17 @@ pub fn reach_backward(engine: &Engine, reached: &mut StateSet, through: Option<&
 /// The states that one transition leads to from `set`. Self-loops do not count.
 pub fn successors(engine: &Engine, set: &StateSet) -> Result<StateSet> {
     let mut found = engine.state_set()?;
-    engine.scan(Direction::Forward, |tile| {
+    engine.scan_own(Direction::Forward, |tile| {
         tile.for_each_diagonal(false, |row, column, lanes| found.insert_lanes(column as i64, lanes & set.lanes(row)));
         Ok(())
     })?;
-    Ok(found)
+    engine.unite(&mut found).map(|()| found)
 }
 
 /// The states from which one transition leads into `set`. Self-loops do not count.
 pub fn predecessors(engine: &Engine, set: &StateSet) -> Result<StateSet> {
     let mut found = engine.state_set()?;
-    engine.scan(Direction::Forward, |tile| {
+    engine.scan_own(Direction::Forward, |tile| {
         if count_in(set, tile.columns()) > 0 {
             tile.for_each_diagonal(false, |row, column, lanes| {
                 found.insert_lanes(row, lanes & set.lanes(column as i64));
@@ -44,7 +44,7 @@ pub fn predecessors(engine: &Engine, set: &StateSet) -> Result<StateSet> {
         }
         Ok(())
     })?;
-    Ok(found)
+    engine.unite(&mut found).map(|()| found)
 }
 
 /// The states where the probability of `through U target` is exactly 0, and exactly 1.
@@ -85,16 +85,17 @@ fn reach(engine: &Engine, reached: &mut StateSet, through: Option<&StateSet>, al
         if count == 0 || count == most {
             break;
         }
+        let all_read = engine.total(columns_read)?;
         context.keep_going()?;
         let fraction = Some(count as f64 / most as f64);
         context.progress(Progress { stage: "searching", fraction, passes: engine.passes(), residual: None });
-        if may_search && columns_read > PASSES_BEFORE_SEARCH * engine.states() {
+        if may_search && all_read > PASSES_BEFORE_SEARCH * engine.states() {
             if search(engine, reached, through, along)? {
                 break;
             }
             may_search = false;
         }
-        engine.scan(order, |tile| {
+        engine.scan_own(order, |tile| {
             let columns = tile.columns();
             let width = columns.end - columns.start;
             let followed = &mut followed[tiling.tile_of(columns.start)];
@@ -115,6 +116,7 @@ fn reach(engine: &Engine, reached: &mut StateSet, through: Option<&StateSet>, al
             }
             Ok(())
         })?;
+        engine.unite(reached)?;
         if std::mem::replace(&mut count, reached.count()) == count {
             break;
         }
@@ -142,7 +144,7 @@ fn spread(tile: Tile<'_>, reached: &mut StateSet, through: Option<&StateSet>, al
 
 /// Finishes the job in memory, if it fits.
 fn search(engine: &Engine, reached: &mut StateSet, through: Option<&StateSet>, along: Direction) -> Result<bool> {
-    let Ok(nodes) = Numbering::new(engine.context(), engine.states(), None) else { return Ok(false) };
+    let Ok(nodes) = engine.together(|| Numbering::new(engine.context(), engine.states(), None)) else { return Ok(false) };
     let Some(graph) = Adjacency::load(engine, &nodes, along)? else { return Ok(false) };
     let passable = |state: u64| through.is_none_or(|through| through.contains(state));
     let backward = along == Direction::Backward;

@@ -41,14 +41,15 @@ pub(super) fn add_exits(entries: &mut Vec<Entry>) {
 pub(super) fn build(
     context: &Context,
     spool: Spool,
-    tiling: Tiling,
+    tiling: &Tiling,
     prepare: &(dyn Fn(&mut Vec<Entry>) + Sync),
+    write: &dyn Fn(&Sorted) -> Result<Matrix>,
 ) -> Result<Matrix> {
     let sorted = Sorted::prepared(context, spool, tiling.states(), prepare)?;
     // Reserved first, because the store keeps its blocks in whatever memory is left.
     let readers = if tiling.tiles() == 1 { 1 } else { context.thread_count().min(tiling.tiles()) };
     let _held = context.memory.reserve(sorted.cursor_bytes() * readers as u64, "sorting the transitions")?;
-    Matrix::build(context, tiling, &sorted)
+    write(&sorted)
 }
 
 impl ColumnSource for Sorted {

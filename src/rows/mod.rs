@@ -1,6 +1,7 @@
 //! Turns transitions in any order into columns, by an external sort under the memory cap.
 
 mod columns;
+mod redirect;
 mod renumber;
 mod seams;
 mod shelf;
@@ -22,7 +23,7 @@ pub const LARGEST_RATE: f64 = 1e290;
 /// The matrix of these transitions, whose rates are positive and at most [`LARGEST_RATE`].
 pub fn into_matrix(context: &Context, transitions: Spool, states: u64) -> Result<Matrix> {
     let tiling = seams::tiling(context, &transitions, states)?;
-    columns::build(context, transitions, tiling, &columns::add_exits)
+    columns::build(context, transitions, &tiling, &columns::add_exits, &|sorted| Matrix::build(context, tiling.clone(), sorted))
 }
 
 /// Collects transitions in any order, and of any number, into a matrix with the same numbering.
@@ -59,8 +60,8 @@ impl Sorter {
 
 /// Reverses every transition. The tiling, exit rates and self-loops stay those of `matrix`.
 pub fn transpose(context: &Context, matrix: &Matrix) -> Result<Matrix> {
-    let mut reversed = Spool::new(context);
-    matrix.for_each_tile(|tile| {
+    let mut reversed = redirect::Redirect::new(context, matrix);
+    matrix.for_each_own_tile(|tile| {
         let mut outcome = Ok(());
         let mut keep = |entry: Entry| {
             if entry.rate != 0.0 && outcome.is_ok() {
@@ -75,5 +76,5 @@ pub fn transpose(context: &Context, matrix: &Matrix) -> Result<Matrix> {
         }
         outcome
     })?;
-    columns::build(context, reversed, matrix.tiling().clone(), &|_| {})
+    columns::build(context, reversed.finish()?, matrix.tiling(), &|_| {}, &|sorted| matrix.build_alike(context, sorted))
 }

@@ -6,6 +6,8 @@ use super::encode::Encoder;
 use super::ledger::{Ledger, Part};
 use super::matrix::Matrix;
 use super::source::{ColumnReader, ColumnSource, Columns, Run, Tiling};
+use super::split::Split;
+use super::survey;
 use crate::context::{Context, Key};
 use crate::error::Result;
 use crate::simd::LANES;
@@ -29,8 +31,25 @@ impl Matrix {
         source: &dyn ColumnSource,
         key: Option<Key>,
     ) -> Result<Self> {
-        let build = Build { context, tiling: &tiling, ledger: Ledger::open(context, &tiling, key)? };
-        let (mut stretches, finished) = (stretches(&tiling), build.ledger.finished());
+        let ranks = context.ranks.as_ref().filter(|ranks| ranks.would_split(tiling.states()));
+        let split = ranks.map(|ranks| survey::split(context, ranks, &tiling, source)).transpose()?;
+        Self::build_split(context, &tiling, split.as_ref(), source, key)
+    }
+
+    /// A matrix with the tiles of this one, and the same owners, so that the two can share vectors.
+    pub fn build_alike(&self, context: &Context, source: &dyn ColumnSource) -> Result<Self> {
+        Self::build_split(context, self.tiling(), self.split(), source, None)
+    }
+
+    fn build_split(
+        context: &Context,
+        tiling: &Tiling,
+        split: Option<&Split>,
+        source: &dyn ColumnSource,
+        key: Option<Key>,
+    ) -> Result<Self> {
+        let build = Build { context, tiling, ledger: Ledger::open(context, tiling, split, key)? };
+        let (mut stretches, finished) = (stretches(tiling, split), build.ledger.finished());
         stretches.retain(|stretch| !finished.contains(&stretch.start));
         let workers = match stretches.len() {
             0 | 1 => 1,
@@ -82,8 +101,12 @@ impl ColumnReader for &Prepared {
 
 /// The tiles that one thread takes at a time. They do not depend on the number of threads,
 /// so neither do the blocks.
-fn stretches(tiling: &Tiling) -> Vec<Range<usize>> {
-    tiling.batches(0..tiling.tiles(), (tiling.states() / 24).clamp(1 << 13, 1 << 18)).collect()
+fn stretches(tiling: &Tiling, split: Option<&Split>) -> Vec<Range<usize>> {
+    let batches = |tiles| tiling.batches(tiles, (tiling.states() / 24).clamp(1 << 13, 1 << 18));
+    match split {
+        Some(split) => split.own_runs(0..tiling.tiles()).flat_map(batches).collect(),
+        None => batches(0..tiling.tiles()).collect(),
+    }
 }
 
 struct Build<'a> {

@@ -322,7 +322,7 @@ impl Encoder {
 }
 
 /// The tiles that hold a row of `runs`.
-fn all_sources<'a>(tiling: &Tiling, runs: impl Iterator<Item = &'a Run>) -> Vec<u32> {
+pub(super) fn all_sources<'a>(tiling: &Tiling, runs: impl Iterator<Item = &'a Run>) -> Vec<u32> {
     let mut sources = Vec::new();
     let mut known = 0..0;
     for run in runs {

@@ -1,7 +1,8 @@
 //! The store as one file. `docs/store-format.md` describes it.
 
 use super::directory::Directory;
-use super::matrix::{BlockFile, Home, Matrix};
+use super::fragments::Fragments;
+use super::matrix::{BlockFile, Matrix};
 use super::{Initial, Store};
 use crate::context::{Context, Progress};
 use crate::error::{AtPath, Error, Result};
@@ -39,10 +40,14 @@ impl Store {
     pub fn open(context: &Context, path: &Path) -> Result<Self> {
         let file = Arc::new(File::open(path).at(path)?);
         let damaged = |cause: &str| Error::Store { path: path.to_owned(), cause: cause.into() };
-        let (catalogue, end) = read_catalogue(context, &file, path)?;
+        let (catalogue, fragments, end) = read_catalogue(context, &file, path)?;
         let Catalogue { directory, initial, all_reachable, states_kind, blobs, vocabulary } = catalogue;
         let in_file = |&(position, length, _): &(u64, u64, u32)| position.saturating_add(length) <= end;
-        if !directory.is_valid(end) || !initial.fits(directory.tiling.states()) || !blobs.iter().all(in_file) {
+        let has_blocks = match &fragments {
+            Some(fragments) => directory.is_valid(BlockFile::SPAN) && fragments.is_valid(&directory),
+            None => directory.is_valid(end),
+        };
+        if !has_blocks || !initial.fits(directory.tiling.states()) || !blobs.iter().all(in_file) {
             return Err(damaged("the catalogue contradicts itself"));
         }
         let blob = |(position, length, sum)| Blob::on_disk(file.clone(), path.to_owned(), position, length, Some(sum));
@@ -54,9 +59,7 @@ impl Store {
                     other => other,
                 },
             )?;
-        let file = Some(Arc::new(BlockFile::new(file, path.to_owned())));
-        let home = Home { bytes: vec![None; directory.blocks.len()], file, _held: None };
-        let matrix = Arc::new(Matrix::new(context, directory, home)?);
+        let matrix = Arc::new(Matrix::open(context, directory, BlockFile::new(file, path.to_owned()), fragments)?);
         Ok(Self { matrix, vocabulary, initial, states, all_reachable })
     }
 
@@ -75,22 +78,38 @@ impl Store {
     }
 
     /// Writes the store, which appears at `path` only when complete. Replaces only another store.
+    /// Each rank writes a manifest there, and its own blocks as a fragment beside it.
     pub fn save(&self, context: &Context, path: &Path) -> Result<()> {
         Self::check_destination(path)?;
+        let replaced = File::open(path).ok().and_then(|file| read_catalogue(context, &file, path).ok()?.1);
+        let apart = self.matrix.split().map(|split| Fragments::write(context, &self.matrix, split, path)).transpose()?;
         crate::context::write_whole(path, |file| {
             let mut out = BufWriter::new(file);
-            self.write(context, &mut |bytes| out.write_all(bytes).at(path))?;
+            self.write(context, apart.as_ref(), &mut |bytes| out.write_all(bytes).at(path))?;
             out.flush().at(path)
-        })
+        })?;
+        replaced.inspect(|replaced| replaced.remove(path, apart.as_ref().map(|(fragments, _)| fragments)));
+        Ok(())
     }
 
-    fn write(&self, context: &Context, put: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    /// The whole store on rank 0, and nothing on the others. All ranks must call it.
+    pub fn gathered(&self, context: &Context) -> Result<Option<Self>> {
+        Ok(self.matrix.gathered(context)?.map(|matrix| Self { matrix, ..self.clone() }))
+    }
+
+    /// Leaves the blocks out if they are `apart`, in fragments.
+    fn write(
+        &self,
+        context: &Context,
+        apart: Option<&(Fragments, Directory)>,
+        put: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         put(&MAGIC)?;
         put(&VERSION.to_le_bytes())?;
         let mut position = HEADER;
         let _held = context.memory.reserve(2 * self.matrix.directory.memory_bytes(), "writing the store")?;
-        let mut directory = self.matrix.directory.clone();
-        for (index, entry) in directory.blocks.iter_mut().enumerate() {
+        let mut directory = apart.map_or(&self.matrix.directory, |(_, directory)| directory).clone();
+        for (index, entry) in directory.blocks.iter_mut().enumerate().filter(|_| apart.is_none()) {
             context.check_cancelled()?;
             put(&self.matrix.packed(index)?)?;
             entry.position = position;
@@ -112,7 +131,11 @@ impl Store {
             blobs,
             vocabulary: self.vocabulary.clone(),
         };
-        let bytes = postcard::to_stdvec(&catalogue).expect("every part of a catalogue has a known length");
+        let bytes = match apart {
+            Some((fragments, _)) => postcard::to_stdvec(&(catalogue, fragments)),
+            None => postcard::to_stdvec(&catalogue),
+        };
+        let bytes = bytes.expect("every part of a catalogue has a known length");
         put(&bytes)?;
         put(&(bytes.len() as u64).to_le_bytes())?;
         put(&crc32fast::hash(&bytes).to_le_bytes())?;
@@ -125,13 +148,13 @@ impl Store {
             context.keep_going()?;
             self.matrix.packed(block)?;
         }
-        self.matrix.for_each_tile(|_| context.keep_going())?;
+        self.matrix.for_each_own_tile(|_| context.keep_going())?;
         self.states.save()?.blobs.iter().try_for_each(Blob::verify)
     }
 }
 
 /// Also returns where the catalogue starts.
-fn read_catalogue(context: &Context, file: &File, path: &Path) -> Result<(Catalogue, u64)> {
+fn read_catalogue(context: &Context, file: &File, path: &Path) -> Result<(Catalogue, Option<Fragments>, u64)> {
     let damaged = |cause: &str| Error::Store { path: path.to_owned(), cause: cause.into() };
     let cut_short = || damaged("the store is cut short, or its end is damaged");
     let read = |position: u64, length: u64| {
@@ -157,7 +180,8 @@ fn read_catalogue(context: &Context, file: &File, path: &Path) -> Result<(Catalo
     if u64::from(crc32fast::hash(&bytes)) != number(&trailer[8..12]) {
         return Err(damaged("the catalogue is damaged: wrong checksum"));
     }
-    let catalogue =
-        postcard::from_bytes(&bytes).map_err(|error| damaged(&format!("the catalogue is damaged: {error}")))?;
-    Ok((catalogue, start))
+    let unreadable = |error| damaged(&format!("the catalogue is damaged: {error}"));
+    let (catalogue, rest) = postcard::take_from_bytes(&bytes).map_err(unreadable)?;
+    let fragments = (!rest.is_empty()).then(|| postcard::from_bytes(rest)).transpose().map_err(unreadable)?;
+    Ok((catalogue, fragments, start))
 }

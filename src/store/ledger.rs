@@ -3,6 +3,7 @@
 use super::directory::{BlockEntry, Directory};
 use super::matrix::{BlockFile, Home, Matrix};
 use super::source::Tiling;
+use super::split::Split;
 use crate::context::{Checkpoint, Context, Key, Progress, Reservation};
 use crate::error::{AtPath, Result};
 use serde::{Deserialize, Serialize};
@@ -39,13 +40,18 @@ struct Written {
 pub struct Ledger<'a> {
     context: &'a Context,
     tiling: &'a Tiling,
+    split: Option<&'a Split>,
+    /// The tiles that this rank is to write.
+    share: usize,
     record: Option<(&'a Checkpoint, Key)>,
     written: Mutex<Written>,
 }
 
 impl<'a> Ledger<'a> {
     /// With a `key` and a checkpoint folder, the blocks go there, after those of an earlier run.
-    pub fn open(context: &'a Context, tiling: &'a Tiling, key: Option<Key>) -> Result<Self> {
+    pub fn open(context: &'a Context, tiling: &'a Tiling, split: Option<&'a Split>, key: Option<Key>) -> Result<Self> {
+        let share = split.map_or(tiling.tiles(), |split| split.own_runs(0..tiling.tiles()).flatten().count());
+        let key = key.map(|key| split.map_or(key, |split| Key::of(&(key, split.ranks.rank(), &split.owners))));
         let record = context.checkpoint.as_deref().zip(key).map(|(folder, key)| (folder, Key::of(&(key, tiling))));
         let in_memory = context.memory.reserve(0, "the store")?;
         let mut written = Written { parts: Vec::new(), file: None, file_length: 0, in_memory, tiles: 0, saved: 0 };
@@ -60,10 +66,10 @@ impl<'a> Ledger<'a> {
             written.saved = written.parts.len();
             if written.saved > 0 {
                 context
-                    .notice(&format!("the checkpoint holds {}% of the matrix", 100 * written.tiles / tiling.tiles()));
+                    .notice(&format!("the checkpoint holds {}% of the matrix", 100 * written.tiles / share));
             }
         }
-        Ok(Self { context, tiling, record, written: Mutex::new(written) })
+        Ok(Self { context, tiling, split, share, record, written: Mutex::new(written) })
     }
 
     fn written(&self) -> MutexGuard<'_, Written> {
@@ -104,7 +110,7 @@ impl<'a> Ledger<'a> {
         written.parts.push(part);
         let tiles = written.tiles;
         drop(written);
-        let fraction = Some(tiles as f64 / self.tiling.tiles() as f64);
+        let fraction = Some(tiles as f64 / self.share as f64);
         self.context.progress(Progress { stage: "generating", fraction, ..Progress::default() });
         // The blocks must reach the disk anyway, so only the record counts as a cost.
         if self.record.is_some_and(|(folder, _)| folder.is_due(64 * tiles as u64)) { self.save() } else { Ok(()) }
@@ -124,6 +130,7 @@ impl<'a> Ledger<'a> {
 
     pub fn into_matrix(self) -> Result<Matrix> {
         let Written { mut parts, file, in_memory, .. } = self.written.into_inner().expect("no thread panicked");
+        self.split.map_or(Ok(()), |split| split.share(&mut parts))?;
         parts.sort_unstable_by_key(|part| part.first_tile);
         let mut directory = Directory {
             tiling: self.tiling.clone(),
@@ -140,6 +147,10 @@ impl<'a> Ledger<'a> {
             directory.sources.extend(part.sources);
             bytes.extend(part.bytes);
         }
-        Matrix::new(self.context, directory, Home { bytes, file, _held: Some(in_memory) })
+        let home = Home { bytes, file, _held: Some(in_memory) };
+        match self.split {
+            Some(split) => Matrix::divided(self.context, directory, home, split.clone()),
+            None => Matrix::new(self.context, directory, home),
+        }
     }
 }

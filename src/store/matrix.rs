@@ -2,8 +2,10 @@
 
 use super::block::Block;
 use super::cache::{Cache, Cached};
-use super::directory::Directory;
+use super::directory::{BlockEntry, Directory};
 use super::source::Tiling;
+use super::split::Split;
+use super::stream::{Positioned, Storage, open_storage};
 use super::tile::Tile;
 use super::unpack::{Expected, Unpacker};
 use crate::context::{Context, Key, Reservation};
@@ -20,11 +22,30 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub struct BlockFile {
     pub file: Arc<File>,
     pub path: PathBuf,
+    /// Further fragments of a store. Positions in each start at the next multiple of `SPAN`.
+    pub(super) further: Vec<Arc<File>>,
 }
 
 impl BlockFile {
+    pub(super) const SPAN: u64 = 1 << 48;
+    pub(super) const MOST_FILES: u32 = 1 << 15;
+
     pub(super) fn new(file: Arc<File>, path: PathBuf) -> Self {
-        Self { file, path }
+        Self { file, path, further: Vec::new() }
+    }
+
+    /// The way to stream it, with at most `depth` reads at once.
+    pub fn storage(&self, depth: usize) -> Box<dyn Storage> {
+        if self.further.is_empty() {
+            return open_storage(&self.file, depth);
+        }
+        let files = std::iter::once(&self.file).chain(&self.further).cloned().collect();
+        Box::new(Positioned::spanning(files, Self::SPAN))
+    }
+
+    fn read(&self, position: u64, out: &mut [u8]) -> Result<()> {
+        let file = (position / Self::SPAN).checked_sub(1).map_or(&self.file, |place| &self.further[place as usize]);
+        file.read_exact_at(out, position % Self::SPAN).at(&self.path)
     }
 }
 
@@ -38,6 +59,8 @@ pub(super) struct Home {
 /// The rate matrix. Blocks that have been read stay in memory while the budget has room to spare.
 pub struct Matrix {
     pub(super) directory: Directory,
+    /// With the blocks of all ranks.
+    pub(super) split: Option<(Split, Vec<BlockEntry>)>,
     home: Home,
     cache: Arc<Cache>,
     checked: Vec<AtomicBool>,
@@ -49,7 +72,7 @@ impl Matrix {
         let held = context.memory.reserve(directory.memory_bytes(), "the store's directory")?;
         let cache = Cache::new(&context.memory, &directory.blocks);
         let checked = directory.blocks.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { directory, home, cache, checked, _held: held })
+        Ok(Self { directory, split: None, home, cache, checked, _held: held })
     }
 
     pub fn states(&self) -> u64 {
@@ -63,7 +86,7 @@ impl Matrix {
 
     /// The size of the compressed blocks.
     pub fn stored_bytes(&self) -> Result<u64> {
-        Ok(self.directory.blocks.iter().map(|block| block.length).sum())
+        Ok(self.whole().iter().map(|block| block.length).sum())
     }
 
     /// The memory that all blocks take when unpacked.
@@ -88,7 +111,7 @@ impl Matrix {
 
     /// Differs between matrices that differ, or whose states are in another order.
     pub fn key(&self) -> Key {
-        let checksums: Vec<u32> = self.directory.blocks.iter().map(|block| block.checksum).collect();
+        let checksums: Vec<u32> = self.whole().iter().map(|block| block.checksum).collect();
         Key::of(&(self.tiling(), self.transitions(), checksums))
     }
 
@@ -166,7 +189,7 @@ impl Matrix {
         }
     }
 
-    fn damaged(&self, block: usize, damage: &str) -> Error {
+    pub(super) fn damaged(&self, block: usize, damage: &str) -> Error {
         let path = self.file().map_or_else(|| "the store in memory".into(), |file| file.path.clone());
         Error::Store { path, cause: format!("block {block} is damaged: {damage}") }
     }
@@ -176,16 +199,24 @@ impl Matrix {
         if let Some(bytes) = &self.home.bytes[block] {
             return Ok(Cow::Borrowed(bytes));
         }
-        let BlockFile { file, path } = self.file().expect("a block is in memory or in the file");
+        let file = self.file().expect("a block is in memory or in the file");
         let extent = self.extent(block);
         let mut bytes = vec![0; (extent.end - extent.start) as usize];
-        file.read_exact_at(&mut bytes, extent.start).at(path)?;
+        file.read(extent.start, &mut bytes)?;
         self.check_sum(block, &bytes)?;
         Ok(bytes.into())
     }
 
-    /// Visits the tiles in ascending order on the calling thread, with no engine.
+    /// Visits the tiles in ascending order on the calling thread, with no engine. Every rank sees all.
     pub fn for_each_tile(&self, mut visit: impl FnMut(Tile<'_>) -> Result<()>) -> Result<()> {
+        match self.split() {
+            Some(split) => self.for_each_split_tile(split, false, &mut visit),
+            None => self.for_each_own_tile(visit),
+        }
+    }
+
+    /// `for_each_tile` for the tiles of this rank alone.
+    pub fn for_each_own_tile(&self, mut visit: impl FnMut(Tile<'_>) -> Result<()>) -> Result<()> {
         let (mut unpacker, mut spare) = (Unpacker::default(), Block::default());
         for index in 0..self.blocks() {
             let block = match self.in_memory(index) {
@@ -193,7 +224,7 @@ impl Matrix {
                 Some(Cached::Packed(bytes)) => self.unpack(index, &bytes, &mut unpacker, &mut spare)?,
                 None => self.unpack(index, &self.packed(index)?, &mut unpacker, &mut spare)?,
             };
-            self.tiles_of(index).try_for_each(|tile| visit(block.tile(tile)))?;
+            self.own_tiles_of(index).flatten().try_for_each(|tile| visit(block.tile(tile)))?;
             spare = Arc::into_inner(block).unwrap_or(spare);
         }
         Ok(())

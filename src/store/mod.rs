@@ -8,11 +8,15 @@ mod directory;
 mod draft;
 mod encode;
 mod file;
+mod fragments;
 mod ledger;
 mod matrix;
+mod ownership;
 mod section;
 mod source;
+mod split;
 pub mod stream;
+mod survey;
 mod tile;
 mod unpack;
 
@@ -20,6 +24,7 @@ pub use block::{Block, Group, Near, Pattern, Slice};
 pub use cache::Cached;
 pub use matrix::{BlockFile, Matrix};
 pub use source::{ColumnReader, ColumnSource, Columns, MAX_TILE, Run, Tiling};
+pub use split::Split;
 pub use tile::{Plain, Rows, Sliced, Tile};
 pub use unpack::Unpacker;
 

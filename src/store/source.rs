@@ -76,7 +76,7 @@ pub trait ColumnSource: Sync {
 
 pub trait ColumnReader {
     /// Adds all of one tile to `out`. A reader is asked for ascending tiles, in stretches of
-    /// neighbours; each tile is asked for once.
+    /// neighbours; each tile is asked for once, or a few times where ranks share the work.
     fn read(&mut self, columns: Range<u64>, out: &mut Columns) -> Result<()>;
 }
 

@@ -1,6 +1,7 @@
 //! Whether elimination is worth trying, and how hard it tries.
 
 use crate::analysis::Shortfall;
+use crate::context::Context;
 use crate::elimination::{Arithmetic, Solver};
 use crate::engine::{Direction, Engine};
 use crate::error::{Error, Result};
@@ -33,16 +34,16 @@ pub fn estimate(engine: &Engine) -> Result<Estimate> {
 /// The median, over some tiles, of the furthest that a transition into the tile comes from.
 fn typical_span(engine: &Engine) -> Result<u64> {
     let every = engine.matrix().tiling().tiles().div_ceil(SAMPLES);
-    let (mut spans, mut index) = (Vec::new(), 0);
-    engine.scan(Direction::Forward, |tile| {
-        if index % every == 0 {
+    let mut spans = vec![0; engine.matrix().tiling().tiles().div_ceil(every)];
+    engine.scan_own(Direction::Forward, |tile| {
+        if tile.index() % every == 0 {
             let mut span = 1;
             tile.for_each_diagonal(false, |row, column, _| span = span.max(row.abs_diff(column as i64)));
-            spans.push(span);
+            spans[tile.index() / every] = span;
         }
-        index += 1;
         Ok(())
     })?;
+    let mut spans = engine.total(spans)?;
     spans.sort_unstable();
     Ok(spans[spans.len() / 2])
 }
@@ -63,8 +64,11 @@ pub(super) fn escalate<T: Attempt>(
     budget: f64,
     attempt: &dyn Fn(&mut Solver<'_>) -> Result<T>,
 ) -> Result<Option<T>> {
+    // Each rank eliminates by itself, and may run out of memory or time by itself.
+    let context = Context { in_step: false, ..engine.context().clone() };
+    let attempt = |solver: &mut Solver<'_>| engine.together(|| attempt(solver));
     let mut solver = Solver {
-        context: engine.context(),
+        context: &context,
         arithmetic: Arithmetic::Fastest,
         budget: budget * pass_cost(engine),
         used_doubles: false,

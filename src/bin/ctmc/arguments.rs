@@ -45,6 +45,9 @@ pub enum Command {
     Reduce(crate::lumping::Reduce),
     /// Whether two chains are equivalent, and if not, why
     Compare(crate::lumping::Compare),
+    /// Make one store of the fragments that the ranks of a distributed run wrote
+    #[command(after_help = "Example:\n  ctmc merge split.ctmc -o whole.ctmc")]
+    Merge(Write),
     /// List the built-in examples, or print one
     #[command(after_help = "Example:\n  ctmc examples queue > mine.sm")]
     Examples {
@@ -213,6 +216,9 @@ pub struct Common {
     /// Time between checkpoints [default: so that they take a fortieth of the run]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "checkpoint", help_heading = "Resources")]
     pub checkpoint_interval: Option<Duration>,
+    /// Under MPI, the fewest states that a chain must have to be split among the ranks
+    #[arg(long, value_name = "STATES", hide = true)]
+    pub split_from: Option<u64>,
 }
 
 fn method() -> impl TypedValueParser<Value = Method> {

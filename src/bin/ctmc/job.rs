@@ -73,7 +73,7 @@ pub fn solve(solve: &Solve) -> Job<'_> {
             true => solver.absorption(chain, query),
             false => solver.steady_state(chain, query),
         };
-        measure(chain, (measures, analysis), alone, absorption, &analyse)
+        measure((solver, chain), (measures, analysis), alone, absorption, &analyse)
     };
     let title = if absorption { "Absorption" } else { "Steady state" };
     Job { output: measures.output.as_deref(), ..Job::analysis(title, analysis, Box::new(work)) }
@@ -94,7 +94,7 @@ pub fn transient(transient: &Transient) -> Result<Job<'_>> {
                 true => solver.cumulative(chain, &times, query),
                 false => solver.transient(chain, &times, query),
             };
-            measure(chain, (measures, analysis), alone, cumulative, &analyse)
+            measure((solver, chain), (measures, analysis), alone, cumulative, &analyse)
         };
         Job::analysis(if cumulative { "Accumulated measures" } else { "Transient analysis" }, analysis, Box::new(work))
     };
@@ -113,6 +113,10 @@ pub fn check(check: &Check) -> Result<Job<'_>> {
 
 pub fn generate(write: &Write) -> Job<'_> {
     writing(write, Solver::save)
+}
+
+pub fn merge(write: &Write) -> Job<'_> {
+    writing(write, Solver::merge)
 }
 
 pub fn export(write: &Write) -> Job<'_> {
@@ -148,13 +152,13 @@ pub fn info(info: &Info) -> Job<'_> {
 
 /// Runs an analysis of measures, and writes or sums up its distribution if that is wanted.
 fn measure(
-    chain: &Chain,
+    (solver, chain): (&Solver, &Chain),
     (measures, analysis): (&Measures, &Analysis),
     alone: bool,
     durations: bool,
     analyse: &dyn Fn(&Query) -> Result<Outcome>,
 ) -> Result<Run> {
-    let file = measures.output.as_ref().map(DistributionFile::create).transpose()?;
+    let file = measures.output.as_ref().map(|path| DistributionFile::create_for(solver, path)).transpose()?;
     let reported = alone && analysis.report.is_some();
     let summarised = reported || (alone && measures.measure.is_empty() && !chain.has_measures());
     let query = measures.measure.iter().fold(Query::new(), Query::measure);

@@ -1,7 +1,7 @@
 //! A run as one line of JSON.
 
 use crate::run::Run;
-use ctmc::{Bounds, Description, Entry, Stats, Structure, Value};
+use ctmc::{Bounds, Description, Entry, RankStats, Stats, Structure, Value};
 
 /// Keys with values that are JSON already, in the order that a reader wants them.
 type Fields = Vec<(&'static str, String)>;
@@ -64,12 +64,25 @@ fn bounds(bounds: Bounds) -> Fields {
 }
 
 fn stats(stats: &Stats) -> String {
-    object([
+    let mut fields = vec![
         ("method", string(stats.method)),
         ("passes", stats.passes.to_string()),
         ("generate_seconds", number(stats.generate_seconds)),
         ("solve_seconds", number(stats.solve_seconds)),
         ("store_bytes", stats.store_bytes.to_string()),
+    ];
+    fields.extend((!stats.ranks.is_empty()).then(|| ("ranks", array(stats.ranks.iter().map(rank)))));
+    object(fields)
+}
+
+fn rank(stats: &RankStats) -> String {
+    object([
+        ("host", string(&stats.host)),
+        ("states", stats.states.to_string()),
+        ("computing_seconds", number(stats.computing_seconds)),
+        ("reading_seconds", number(stats.reading_seconds)),
+        ("waiting_seconds", number(stats.waiting_seconds)),
+        ("bytes_sent", stats.bytes_sent.to_string()),
     ])
 }
 

@@ -4,7 +4,10 @@ mod arguments;
 mod identity;
 mod job;
 mod json;
+mod launcher;
 mod lumping;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod print;
 mod progress;
 mod report;
@@ -16,9 +19,11 @@ mod views;
 
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
-use ctmc::{EXAMPLES, Error, Example};
+use ctmc::{EXAMPLES, Error, Example, Ranks};
+use launcher::Launch;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 use table::Table;
 
 /// The exit statuses. Of several, the last here is the one given.
@@ -42,7 +47,13 @@ impl From<&Error> for Status {
 }
 
 fn main() -> ExitCode {
-    let status = dispatch(Arguments::parse().command).unwrap_or_else(|error| {
+    let launch = Launch::of_environment();
+    let outcome = Arguments::try_parse().map(|Arguments { command }| launch.run(&|ranks| dispatch(&command, ranks)));
+    // Rank 0 speaks for all. A launcher would end it as soon as another rank exited with a failure.
+    if launch.rank > 0 {
+        return ExitCode::SUCCESS;
+    }
+    let status = outcome.unwrap_or_else(|usage| usage.exit()).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough, and needs no telling.
         if !matches!(&error, Error::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe) {
             let _ = writeln!(io::stderr(), "error: {error}");
@@ -58,21 +69,24 @@ fn main() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command) -> ctmc::Result<Status> {
+fn dispatch(command: &Command, ranks: Option<&Arc<Ranks>>) -> ctmc::Result<Status> {
     let text = match command {
-        Command::Solve(solve) => return session::run(job::solve(&solve)),
-        Command::Transient(transient) => return session::run(job::transient(&transient)?),
-        Command::Check(check) => return session::run(job::check(&check)?),
-        Command::Generate(write) => return session::run(job::generate(&write)),
-        Command::Info(info) => return session::run(job::info(&info)),
-        Command::Export(write) => return session::run(job::export(&write)),
-        Command::Reduce(reduce) => return session::run(lumping::reduce(&reduce)?),
-        Command::Compare(compare) => return session::run(lumping::compare(&compare)?),
+        Command::Solve(solve) => return session::run(job::solve(solve), ranks),
+        Command::Transient(transient) => return session::run(job::transient(transient)?, ranks),
+        Command::Check(check) => return session::run(job::check(check)?, ranks),
+        Command::Generate(write) => return session::run(job::generate(write), ranks),
+        Command::Info(info) => return session::run(job::info(info), ranks),
+        Command::Export(write) => return session::run(job::export(write), ranks),
+        Command::Merge(write) => return session::run(job::merge(write), ranks),
+        // Rank 0 does the rest alone.
+        _ if ranks.is_some_and(|ranks| ranks.rank() > 0) => return Ok(Status::Success),
+        Command::Reduce(reduce) => return session::run(lumping::reduce(reduce)?, None),
+        Command::Compare(compare) => return session::run(lumping::compare(compare)?, None),
         Command::Examples { name: Some(name) } => Example::named(name.trim_start_matches("example:"))?.text.into(),
         Command::Examples { name: None } => examples().to_string().into_bytes(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "ctmc", &mut script);
+            clap_complete::generate(*shell, &mut Arguments::command(), "ctmc", &mut script);
             script
         }
     };

@@ -1,10 +1,11 @@
 //! Shows progress on standard error, and remembers the course of the run for the report.
 
-use ctmc::{Observer, Progress};
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use crate::table::Table;
+use ctmc::{Observer, Progress, RankStats, Ranks};
+use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// A run shorter than this shows nothing.
@@ -26,6 +27,8 @@ pub struct Course {
 pub struct Monitor {
     started: Instant,
     quiet: bool,
+    /// Of several ranks, only the first prints anything.
+    pub speaks: bool,
     terminal: bool,
     state: Mutex<State>,
 }
@@ -41,15 +44,46 @@ struct State {
     /// The finished and total runs of an experiment.
     runs: Option<(usize, usize)>,
     said: BTreeSet<String>,
+    /// What was last shown, and a table of the ranks to go under it.
+    line: String,
+    ranks: String,
+    ended: bool,
 }
 
 impl Monitor {
-    pub fn new(quiet: bool) -> Self {
+    pub fn start(quiet: bool, ranks: Option<&Ranks>) -> Arc<Self> {
+        let speaks = ranks.is_none_or(|ranks| ranks.rank() == 0);
         let (started, terminal) = (Instant::now(), std::io::stderr().is_terminal());
         let due = started + if terminal { FIRST_DRAWING } else { FIRST_LINE };
-        let state =
-            State { course: Course::default(), stage: None, stride: 1, due, bar: None, runs: None, said: [].into() };
-        Self { started, quiet, terminal, state: Mutex::new(state) }
+        let state = State {
+            course: Course::default(),
+            stage: None,
+            stride: 1,
+            due,
+            bar: None,
+            runs: None,
+            said: [].into(),
+            line: "starting".into(),
+            ranks: String::new(),
+            ended: false,
+        };
+        let monitor = Arc::new(Self { started, quiet: quiet || !speaks, speaks, terminal, state: Mutex::new(state) });
+        if let Some(ranks) = ranks {
+            let monitor = monitor.clone();
+            ranks.watch(move |ranks| {
+                let mut state = monitor.state();
+                state.ranks = table_of_ranks(ranks).to_string();
+                monitor.draw(&mut state, |state, _| std::mem::take(&mut state.line));
+            });
+        }
+        monitor
+    }
+
+    /// Shows no more progress.
+    pub fn end(&self) {
+        let mut state = self.state();
+        state.ended = true;
+        state.clear();
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -70,7 +104,7 @@ impl Monitor {
     /// Prints on standard error, unless the same has been said before.
     pub fn say(&self, text: String) {
         let mut state = self.state();
-        if !state.said.contains(&text) {
+        if self.speaks && !state.said.contains(&text) {
             state.clear();
             let _ = writeln!(std::io::stderr(), "{text}");
             state.said.insert(text);
@@ -89,20 +123,32 @@ impl Monitor {
     }
 
     fn show(&self, state: &mut State, progress: &Progress<'_>) {
-        let now = Instant::now();
-        if self.quiet || now < state.due {
-            return;
-        }
-        let line = match state.runs {
+        let line = |state: &mut State, now: Instant| match state.runs {
             Some((finished, total)) => {
                 format!("{finished} of {total} runs{}", time_left(finished as f64 / total as f64, now - self.started))
             }
             None => describe(progress, state.stage.map_or(Duration::ZERO, |(_, began)| now - began)),
         };
-        let line = format!("[{:.0} s] {line}", (now - self.started).as_secs_f64());
+        // Under ranks their watcher may be the one to draw, so it needs the latest line.
+        if !state.ranks.is_empty() {
+            state.line = line(state, Instant::now());
+        }
+        self.draw(state, line);
+    }
+
+    fn draw(&self, state: &mut State, line: impl Fn(&mut State, Instant) -> String) {
+        let now = Instant::now();
+        if self.quiet || state.ended || now < state.due {
+            return;
+        }
+        state.line = line(state, now);
+        let (seconds, ranks) = ((now - self.started).as_secs_f64(), state.ranks.trim_end());
+        let line = format!("[{seconds:.0} s] {}{}{ranks}", state.line, if ranks.is_empty() { "" } else { "\n" });
         if self.terminal {
-            let style = || ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
-            state.bar.get_or_insert_with(|| ProgressBar::new_spinner().with_style(style())).set_message(line);
+            let template = if ranks.is_empty() { "{spinner} {wide_msg}" } else { "{spinner} {msg}" };
+            let style = || ProgressStyle::with_template(template).expect("the template is valid");
+            state.bar.get_or_insert_with(ProgressBar::new_spinner).set_style(style());
+            state.bar.iter().for_each(|bar| bar.set_message(line.clone()));
             state.due = now + BETWEEN_DRAWINGS;
         } else {
             let _ = writeln!(std::io::stderr(), "{line}");
@@ -159,6 +205,20 @@ impl State {
             }
         }
     }
+}
+
+fn table_of_ranks(ranks: &[RankStats]) -> Table {
+    let row = |(rank, stats): (usize, &RankStats)| {
+        let done = stats.fraction.map_or_else(String::new, |fraction| format!(" {:.0}%", 100.0 * fraction));
+        let times =
+            [stats.computing_seconds, stats.reading_seconds, stats.waiting_seconds].map(|it| format!("{it:.1} s"));
+        let start = [rank.to_string(), stats.host.clone(), format!("{}{done}", stats.stage), stats.states.to_string()];
+        start.into_iter().chain(times).chain([HumanBytes(stats.bytes_sent).to_string()]).collect()
+    };
+    Table::new(
+        &["rank", "host", "stage", "states", "computing", "reading", "waiting", "sent"],
+        ranks.iter().enumerate().map(row),
+    )
 }
 
 fn describe(progress: &Progress<'_>, in_stage: Duration) -> String {

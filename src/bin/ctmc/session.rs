@@ -8,18 +8,21 @@ use crate::report::Report;
 use crate::run::{Run, show_constants};
 use crate::signals::Signals;
 use crate::{Status, output_failure};
-use ctmc::{Error, Experiment, InitialChoice, Input, Result, Solver, StateValues};
+use ctmc::{Error, Experiment, InitialChoice, Input, Ranks, Result, Solver, StateValues};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub fn run(job: Job<'_>) -> Result<Status> {
+pub fn run(job: Job<'_>, ranks: Option<&Arc<Ranks>>) -> Result<Status> {
     let signals = Signals::catch().map_err(|error| Error::Resources(format!("cannot catch signals: {error}")))?;
-    let monitor = Arc::new(Monitor::new(job.common.quiet));
-    let solver = solver(&job)?.cancel_flag(signals.cancelled.clone()).observer(monitor.clone());
-    let status = run_all(&job, &solver, &monitor);
-    monitor.clear();
+    let monitor = Monitor::start(job.common.quiet, ranks.map(|ranks| &**ranks));
+    let work = || {
+        let solver = Solver::new().cancel_flag(signals.cancelled.clone()).observer(monitor.clone());
+        run_all(&job, &configure(solver, &job, ranks)?, &monitor)
+    };
+    let status = ranks.map_or_else(work, |ranks| ranks.together(work));
+    monitor.end();
     if matches!(status, Err(Error::Cancelled)) {
         monitor.say("cancelled".into());
     }
@@ -32,8 +35,8 @@ fn run_all(job: &Job<'_>, solver: &Solver, monitor: &Monitor) -> Result<Status> 
     let experiment = job.properties.iter().try_fold(experiment, Experiment::with_properties)?;
     let total = experiment.runs();
     check_destinations(job, total)?;
-    let report = job.report.map(Report::create).transpose()?;
-    let printer = printer(job);
+    let report = job.report.filter(|_| monitor.speaks).map(Report::create).transpose()?;
+    let printer = monitor.speaks.then(|| printer(job));
 
     let (mut runs, mut finished, mut status) = (Vec::new(), 0, Status::Success);
     if total > 1 {
@@ -48,7 +51,7 @@ fn run_all(job: &Job<'_>, solver: &Solver, monitor: &Monitor) -> Result<Status> 
         match outcome {
             Ok(run) => {
                 let run = Run { varied: varied.to_vec(), ..run };
-                printer.run(&run, runs.is_empty()).map_err(output_failure)?;
+                printer.iter().try_for_each(|printer| printer.run(&run, runs.is_empty())).map_err(output_failure)?;
                 if let Some(cause) = &run.shortfall {
                     let unwritten = job.output.map(|path| format!("; {} was not written", path.display()));
                     let unwritten = unwritten.unwrap_or_default();
@@ -75,7 +78,7 @@ fn run_all(job: &Job<'_>, solver: &Solver, monitor: &Monitor) -> Result<Status> 
     });
 
     monitor.clear();
-    printer.finish(&mut runs).map_err(output_failure)?;
+    printer.iter().try_for_each(|printer| printer.finish(&mut runs)).map_err(output_failure)?;
     ending?;
     if let Some(report) = report {
         report.write(job, &runs, monitor)?;
@@ -106,8 +109,7 @@ fn check_destinations(job: &Job<'_>, runs: usize) -> Result<()> {
     }
 }
 
-fn solver(job: &Job<'_>) -> Result<Solver> {
-    let mut solver = Solver::new();
+fn configure(mut solver: Solver, job: &Job<'_>, ranks: Option<&Arc<Ranks>>) -> Result<Solver> {
     if let Some(analysis) = job.analysis {
         solver = solver.precision(analysis.precision).method(analysis.method);
     }
@@ -122,6 +124,10 @@ fn solver(job: &Job<'_>) -> Result<Solver> {
     }
     if let Some(folder) = &job.common.scratch {
         solver = solver.scratch(folder);
+    }
+    if let Some(ranks) = ranks {
+        job.common.split_from.inspect(|&states| ranks.split_from(states));
+        solver = solver.ranks(ranks.clone())?;
     }
     match &job.common.checkpoint {
         Some(folder) => solver.checkpoint(folder, &crate::identity::of_command()?, job.common.checkpoint_interval),

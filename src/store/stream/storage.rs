@@ -27,13 +27,19 @@ pub trait Storage: Send {
 
 /// One `pread` at a time.
 pub struct Positioned {
-    file: Arc<File>,
+    files: Vec<Arc<File>>,
+    span: u64,
     waiting: VecDeque<Request>,
 }
 
 impl Positioned {
     pub fn new(file: Arc<File>) -> Self {
-        Self { file, waiting: VecDeque::new() }
+        Self::spanning(vec![file], u64::MAX)
+    }
+
+    /// Positions in each of `files` start at the next multiple of `span`.
+    pub fn spanning(files: Vec<Arc<File>>, span: u64) -> Self {
+        Self { files, span, waiting: VecDeque::new() }
     }
 }
 
@@ -44,7 +50,8 @@ impl Storage for Positioned {
 
     fn complete(&mut self) -> (Request, io::Result<usize>) {
         let mut request = self.waiting.pop_front().expect("a request was submitted");
-        let count = self.file.read_at(&mut request.buffer[request.into.clone()], request.position);
+        let file = &self.files[(request.position / self.span) as usize];
+        let count = file.read_at(&mut request.buffer[request.into.clone()], request.position % self.span);
         (request, count)
     }
 }

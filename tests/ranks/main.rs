@@ -1,0 +1,39 @@
+//! Ranks as threads of this process, and under the feature `mpi` as processes under `mpirun`.
+
+mod analyses;
+mod failures;
+#[cfg(feature = "mpi")]
+mod launched;
+mod passes;
+mod stores;
+
+use ctmc::{Input, Loopback, Ranks, Result, Solver};
+use std::sync::Arc;
+
+const GRID: &str = include_str!("grid.sm");
+
+/// A chain of 2 (k + 1)³ states.
+fn grid(k: u32) -> Input {
+    Input::text("grid.sm", GRID).constant("K", k)
+}
+
+/// What `job` gives on each of so many ranks, which split every chain.
+fn on_ranks<T: Send>(count: usize, job: impl Fn(&Arc<Ranks>) -> Result<T> + Sync) -> Vec<Result<T>> {
+    let job = |ranks: &Arc<Ranks>| {
+        ranks.split_from(1);
+        job(ranks)
+    };
+    std::thread::scope(|scope| {
+        let start = |link| scope.spawn(|| Ranks::run(Box::new(link), job));
+        let threads: Vec<_> = Loopback::connect(count).into_iter().map(start).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+/// What `job` gives, which must be the same on all ranks.
+fn agreed<T: Send + PartialEq + std::fmt::Debug>(count: usize, job: impl Fn(Solver) -> Result<T> + Sync) -> T {
+    let results = on_ranks(count, |ranks| job(Solver::new().threads(1).ranks(ranks.clone())?));
+    let mut results: Vec<T> = results.into_iter().map(Result::unwrap).collect();
+    assert!(results.iter().all(|result| *result == results[0]), "{results:?}");
+    results.remove(0)
+}

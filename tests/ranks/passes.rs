@@ -1,0 +1,114 @@
+//! Passes over a split matrix give what one process gives, bit for bit.
+
+use crate::{GRID, on_ranks};
+use ctmc::context::{Budget, Context};
+use ctmc::engine::{Direction, Engine, Sweep, Vector};
+use ctmc::store::Matrix;
+use ctmc::{Result, generate, prism, rows};
+use std::sync::Arc;
+
+type Make<'a> = &'a (dyn Fn(&Context) -> Result<Arc<Matrix>> + Sync);
+
+fn grid(context: &Context, k: &str) -> Result<Arc<Matrix>> {
+    Ok(generate::store(context, &prism::compile("grid.sm", GRID, &[("K", k)].into_iter().collect())?)?.matrix)
+}
+
+fn tangle(context: &Context) -> Result<Arc<Matrix>> {
+    let mut random = fastrand::Rng::with_seed(7);
+    let triples: Vec<_> = (0..40_000).map(|entry| (entry % 9000, random.u64(0..9000), 0.5 + random.f64())).collect();
+    Ok(Matrix::from_triples(context, 9000, &triples)?.into())
+}
+
+/// The vectors that sweeps, a product and a visit leave, and the order of the tiles in a scan.
+fn course(context: &Context, make: Make<'_>, on_disk: bool) -> Result<Vec<Vec<f64>>> {
+    let engine = Engine::new(context, make(context)?)?;
+    let vector = || if on_disk { engine.vector_on_disk() } else { engine.vector() };
+    let whole = |vector: &Vector| {
+        let mut values = vec![0.0; engine.states() as usize];
+        engine.read(vector, 0, &mut values).map(|()| values)
+    };
+    let (mut x, mut y, mut seen) = (vector()?, vector()?, Vec::new());
+    // What a failed iteration leaves in the ghosts must not spoil the next.
+    engine.zip([&mut x], [], |_, [x], []| Ok(x.fill(f64::NAN)))?;
+    engine.product(&x, [], [], |_, [], []| Ok(()))?;
+    let start: Vec<f64> = (0..engine.states()).map(|state| 1.0 + (state % 17) as f64).collect();
+    engine.write(&mut x, 0, &start)?;
+    for direction in [Direction::Forward, Direction::Forward, Direction::Backward, Direction::Forward] {
+        engine.sweep(&Sweep { direction, ..Sweep::default() }, &mut x)?;
+        seen.push(whole(&x)?);
+    }
+    engine.product(&x, [&mut y], [], |flows, [y], []| Ok(y.copy_from_slice(flows.inflow)))?;
+    seen.push(whole(&y)?);
+    let mut z = vector()?;
+    engine.visit([&x, &y], [&mut z], |tile, [x, y], [z]| {
+        let first = tile.columns().start;
+        Ok(tile.for_each_entry(|from, to, rate| z[(to - first) as usize] += rate * (x.at(from) - y.at(from))))
+    })?;
+    seen.push(whole(&z)?);
+    let mut firsts = Vec::new();
+    engine.scan(Direction::Backward, |tile| Ok(firsts.push(tile.columns().start as f64)))?;
+    seen.push(firsts);
+    Ok(seen)
+}
+
+fn check(make: Make<'_>, count: usize, threads: usize, on_disk: bool) {
+    let expected = course(&Context { threads: Some(1), ..Context::default() }, make, on_disk).unwrap();
+    let found = on_ranks(count, |ranks| {
+        course(&Context { threads: Some(threads), ranks: Some(ranks.clone()), ..Context::default() }, make, on_disk)
+    });
+    assert!(found.into_iter().all(|found| found.unwrap() == expected), "{count} ranks of {threads} threads");
+}
+
+#[test]
+fn a_grid_is_swept_in_its_exact_order() {
+    for (count, threads) in [(2, 1), (3, 2), (7, 1)] {
+        check(&|context| grid(context, "40"), count, threads, false);
+    }
+}
+
+#[test]
+fn vectors_may_be_on_disk() {
+    check(&|context| grid(context, "20"), 3, 1, true);
+}
+
+#[test]
+fn a_chain_with_no_structure_is_swept_in_its_exact_order() {
+    check(&tangle, 4, 1, false);
+}
+
+#[test]
+fn ranks_may_own_nothing() {
+    check(&|context| grid(context, "1"), 3, 1, false);
+}
+
+#[test]
+fn a_transpose_has_the_same_entries() {
+    let entries = |context: &Context| {
+        let mut entries = Vec::new();
+        rows::transpose(context, &*grid(context, "25")?)?.for_each_tile(|tile| {
+            tile.for_each_entry(|from, to, rate| {
+                entries.push((from, to, rate.to_bits(), tile.exit_rate(to).to_bits()))
+            });
+            Ok(())
+        })?;
+        entries.sort_unstable();
+        Ok(entries)
+    };
+    let expected = entries(&Context::default()).unwrap();
+    let found = on_ranks(3, |ranks| entries(&Context { ranks: Some(ranks.clone()), ..Context::default() }));
+    assert!(found.into_iter().all(|found| found.unwrap() == expected));
+}
+
+#[test]
+fn a_rank_holds_only_its_share() {
+    let room = |ranks: Option<_>| {
+        let context = Context { threads: Some(1), memory: Budget::new(200 << 20), ranks, ..Context::default() };
+        let engine = Engine::new(&context, grid(&context, "80")?)?;
+        Ok((engine.vectors_in_memory(), engine.matrix().unpacked_bytes()))
+    };
+    let alone = room(None).unwrap();
+    for shared in on_ranks(4, |ranks| room(Some(ranks.clone()))) {
+        let shared = shared.unwrap();
+        assert!(shared.0 >= 2 * alone.0 && shared.1 < alone.1, "{shared:?} against {alone:?}");
+    }
+}
