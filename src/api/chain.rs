@@ -295,7 +295,9 @@ impl Solver {
 
     /// Writes the format that the extension names. The file appears only when complete. Rank 0 does the writing.
     pub fn export(&self, chain: &Chain, path: &Path) -> Result<()> {
-        self.write_gathered(chain, path, formats::check_writable, &|context, store| formats::write(context, store, path))
+        self.write_gathered(chain, path, formats::check_writable, &|context, store| {
+            formats::write(context, store, path)
+        })
     }
 
     fn write_gathered(

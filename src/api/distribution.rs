@@ -88,7 +88,9 @@ impl Distribution {
     pub fn read_variable(&self, name: &str, first: u64, out: &mut [f64]) -> Result<()> {
         let field = self.store.vocabulary.variables.iter().position(|variable| variable.name == name);
         let field = field.ok_or_else(|| Error::Usage(format!("the chain has no variable `{name}`")))?;
-        self.in_pieces(first, out, &|order, out| gather(order, out, &|state, out| self.store.states.fill(field, state, out)))
+        self.in_pieces(first, out, &|order, out| {
+            gather(order, out, &|state, out| self.store.states.fill(field, state, out))
+        })
     }
 
     pub(super) fn read_stored(&self, order: &[u64], out: &mut [f64]) -> Result<()> {

@@ -51,7 +51,8 @@ impl Engine {
     /// The parts of `states`, each with its owner.
     pub(super) fn parts<'a>(&'a self, halo: &'a Halo, states: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
         let tiling = self.matrix().tiling();
-        let tiles = if states.is_empty() { 0..0 } else { tiling.tile_of(states.start)..tiling.tile_of(states.end - 1) + 1 };
+        let tiles =
+            if states.is_empty() { 0..0 } else { tiling.tile_of(states.start)..tiling.tile_of(states.end - 1) + 1 };
         halo.split.runs(tiles).map(move |(owner, run)| {
             (owner, tiling.columns(run.start).start.max(states.start)..tiling.columns(run.end - 1).end.min(states.end))
         })
@@ -60,7 +61,8 @@ impl Engine {
     /// Copies the entries of these stretches of states into `out`, one after another. In a pass they
     /// must be the pass's own. Outside one, all ranks must ask for the same.
     pub fn read_stretches(&self, vector: &Vector, stretches: &[Range<u64>], mut out: &mut [f64]) -> Result<()> {
-        let mut next = |states: &Range<u64>| out.split_off_mut(..(states.end - states.start) as usize).expect("`out` has room");
+        let mut next =
+            |states: &Range<u64>| out.split_off_mut(..(states.end - states.start) as usize).expect("`out` has room");
         let Some(halo) = self.halo() else {
             return stretches.iter().try_for_each(|states| self.read_here(vector, states.start, next(states)));
         };

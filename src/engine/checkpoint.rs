@@ -22,8 +22,11 @@ pub struct Resumable<'a> {
 impl Engine {
     /// `key` gives all that the loop's state depends on, beside the matrix.
     pub fn resumable<K: Serialize>(&self, key: impl FnOnce() -> K) -> Resumable<'_> {
-        let record =
-            self.context().checkpoint.as_deref().map(|folder| (folder, Key::of(&(self.matrix().key(), self.halo().map(|halo| &halo.own), key()))));
+        let record = self
+            .context()
+            .checkpoint
+            .as_deref()
+            .map(|folder| (folder, Key::of(&(self.matrix().key(), self.halo().map(|halo| &halo.own), key()))));
         self.driver.resumables.fetch_add(record.is_some().into(), Ordering::Relaxed);
         Resumable { engine: self, record }
     }

@@ -114,8 +114,9 @@ impl Driver {
         };
         let held: Vec<_> = (0..self.matrix.blocks()).map(|block| self.matrix.in_memory(block)).collect();
         let unpacks = !held.iter().all(is_unpacked);
-        let schedule = self.schedules[order.index()][usize::from(unpacks)]
-            .get_or_init(|| Schedule::new(&self.matrix, self.halo.as_ref(), order, self.workers, unpacks.then_some(self.buffers)));
+        let schedule = self.schedules[order.index()][usize::from(unpacks)].get_or_init(|| {
+            Schedule::new(&self.matrix, self.halo.as_ref(), order, self.workers, unpacks.then_some(self.buffers))
+        });
         Prepared { driver: self, schedule, held }
     }
 }

@@ -170,7 +170,9 @@ impl Engine {
             for piece in states.clone().step_by(PIECE as usize).map(|first| first..states.end.min(first + PIECE)) {
                 // SAFETY: the vectors have these states, and no other task does.
                 unsafe {
-                    with_pieces(&piece, vectors, copies, &mut |outputs, inputs| work(task, piece.clone(), outputs, inputs))
+                    with_pieces(&piece, vectors, copies, &mut |outputs, inputs| {
+                        work(task, piece.clone(), outputs, inputs)
+                    })
                 }?;
             }
         };

@@ -135,7 +135,8 @@ impl<'a> Exchange<'a> {
             return Ok(false);
         }
         let is_earlier = (source < tile) == (self.direction == Some(Direction::Forward));
-        let Some((route, slot)) = self.fresh.filter(|_| is_earlier).and_then(|it| Some((it, it.slot_of(source)?))) else {
+        let Some((route, slot)) = self.fresh.filter(|_| is_earlier).and_then(|it| Some((it, it.slot_of(source)?)))
+        else {
             return Ok(true);
         };
         if let Some(letter) = state.arrived[slot].take() {

@@ -81,7 +81,9 @@ impl Route {
             }
         }
         let mut requests = vec![Vec::new(); split.ranks.count()];
-        incoming.iter().for_each(|parcel| requests[parcel.peer].push(Parcel { peer: split.ranks.rank(), ..parcel.clone() }));
+        incoming
+            .iter()
+            .for_each(|parcel| requests[parcel.peer].push(Parcel { peer: split.ranks.rank(), ..parcel.clone() }));
         let mut outgoing: Vec<Parcel> = split.ranks.deal(&requests)?.into_iter().flatten().collect();
         outgoing.sort_by_key(|parcel| parcel.tiles.start);
         Ok(Self { incoming, outgoing })
@@ -107,7 +109,8 @@ impl Halo {
     /// Reads this rank's blocks once. All ranks must call it.
     pub fn new(context: &Context, matrix: &Matrix, split: &Split) -> Result<Self> {
         let tiling = matrix.tiling();
-        let [mut below, mut above] = [StateSet::empty(context, tiling.states())?, StateSet::empty(context, tiling.states())?];
+        let [mut below, mut above] =
+            [StateSet::empty(context, tiling.states())?, StateSet::empty(context, tiling.states())?];
         let mut remote = vec![Box::default(); tiling.tiles()];
         let mut read = vec![false; tiling.tiles()];
         matrix.for_each_own_tile(|tile| {
@@ -173,7 +176,8 @@ impl Halo {
                 }
             }
         }
-        let pairs = readers.iter().flat_map(|[below, above]| below.iter().flat_map(|&a| above.iter().map(move |&b| (a, b))));
+        let pairs =
+            readers.iter().flat_map(|[below, above]| below.iter().flat_map(|&a| above.iter().map(move |&b| (a, b))));
         let mut pairs: Vec<_> = pairs.collect();
         pairs.sort_unstable();
         pairs.dedup();

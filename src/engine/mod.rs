@@ -51,7 +51,8 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(context: &Context, matrix: Arc<Matrix>) -> Result<Self> {
-        let engine = Self { driver: Driver::new(context, matrix)?, level: Level::widest(), vectors_made: AtomicUsize::new(0) };
+        let engine =
+            Self { driver: Driver::new(context, matrix)?, level: Level::widest(), vectors_made: AtomicUsize::new(0) };
         // Sets the ranks' common clock by this job's deadline.
         engine.everywhere(true).map(|_| engine)
     }

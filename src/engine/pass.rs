@@ -60,9 +60,24 @@ impl Drop for Alarm<'_> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(context: &'a Context, schedule: &'a Schedule, supply: &'a Supply<'a>, exchange: Option<&'a Exchange<'a>>, workers: usize) -> Self {
-        let threads = std::iter::repeat_with(Unfinished::default).take(workers.min(schedule.strands()).max(1)).collect();
-        Self { context, schedule, supply, exchange, next_strand: AtomicUsize::new(0), threads, stopped: AtomicBool::new(false) }
+    pub fn new(
+        context: &'a Context,
+        schedule: &'a Schedule,
+        supply: &'a Supply<'a>,
+        exchange: Option<&'a Exchange<'a>>,
+        workers: usize,
+    ) -> Self {
+        let threads =
+            std::iter::repeat_with(Unfinished::default).take(workers.min(schedule.strands()).max(1)).collect();
+        Self {
+            context,
+            schedule,
+            supply,
+            exchange,
+            next_strand: AtomicUsize::new(0),
+            threads,
+            stopped: AtomicBool::new(false),
+        }
     }
 
     pub fn run(&self, workspaces: &Workspaces, work: &TileWork<'_>) -> Result<()> {

@@ -139,7 +139,8 @@ impl Engine {
                 observe.map(|observe| observe(tile.columns().start, operands.piece(), inflow)).transpose()?;
             Ok((Sum::of(kept), Sum::of(negligible), Sum::of(too_fast), observed.unwrap_or_default()))
         };
-        let (kept, negligible, too_fast, observed): (Sum, Sum, Sum, T) = self.over_tiles(Some(x), &mut outputs, &[], &step)?;
+        let (kept, negligible, too_fast, observed): (Sum, Sum, Sum, T) =
+            self.over_tiles(Some(x), &mut outputs, &[], &step)?;
         iterates.vectors.swap(0, 1);
         iterates.occupied.swap(0, 1);
         Ok(Stepped { kept: kept.total(), negligible: negligible.total(), too_fast: too_fast.total(), observed })

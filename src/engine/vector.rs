@@ -53,7 +53,11 @@ impl Vector {
         // Even a short vector needs a spare page here, for `skip`.
         let bytes = bytes.max(OWN_PAGES + 4096);
         // A rank touches only its share, so the whole may be more than its machine has.
-        let pages = if halo.is_some() { MmapOptions::new().len(bytes).no_reserve_swap().map_anon() } else { MmapMut::map_anon(bytes) };
+        let pages = if halo.is_some() {
+            MmapOptions::new().len(bytes).no_reserve_swap().map_anon()
+        } else {
+            MmapMut::map_anon(bytes)
+        };
         let pages = pages
             .map_err(|error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64))))?;
         // Only a hint, which a system without huge pages refuses.

@@ -144,7 +144,9 @@ fn spread(tile: Tile<'_>, reached: &mut StateSet, through: Option<&StateSet>, al
 
 /// Finishes the job in memory, if it fits.
 fn search(engine: &Engine, reached: &mut StateSet, through: Option<&StateSet>, along: Direction) -> Result<bool> {
-    let Ok(nodes) = engine.together(|| Numbering::new(engine.context(), engine.states(), None)) else { return Ok(false) };
+    let Ok(nodes) = engine.together(|| Numbering::new(engine.context(), engine.states(), None)) else {
+        return Ok(false);
+    };
     let Some(graph) = Adjacency::load(engine, &nodes, along)? else { return Ok(false) };
     let passable = |state: u64| through.is_none_or(|through| through.contains(state));
     let backward = along == Direction::Backward;

@@ -23,7 +23,9 @@ pub const LARGEST_RATE: f64 = 1e290;
 /// The matrix of these transitions, whose rates are positive and at most [`LARGEST_RATE`].
 pub fn into_matrix(context: &Context, transitions: Spool, states: u64) -> Result<Matrix> {
     let tiling = seams::tiling(context, &transitions, states)?;
-    columns::build(context, transitions, &tiling, &columns::add_exits, &|sorted| Matrix::build(context, tiling.clone(), sorted))
+    columns::build(context, transitions, &tiling, &columns::add_exits, &|sorted| {
+        Matrix::build(context, tiling.clone(), sorted)
+    })
 }
 
 /// Collects transitions in any order, and of any number, into a matrix with the same numbering.

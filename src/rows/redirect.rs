@@ -1,6 +1,7 @@
 //! Spools each entry on the rank that owns its column.
 
-use super::spool::{Entry, Spool};
+use super::shelf::Entry;
+use super::spool::Spool;
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Matrix, Split};

@@ -82,7 +82,8 @@ impl Store {
     pub fn save(&self, context: &Context, path: &Path) -> Result<()> {
         Self::check_destination(path)?;
         let replaced = File::open(path).ok().and_then(|file| read_catalogue(context, &file, path).ok()?.1);
-        let apart = self.matrix.split().map(|split| Fragments::write(context, &self.matrix, split, path)).transpose()?;
+        let apart =
+            self.matrix.split().map(|split| Fragments::write(context, &self.matrix, split, path)).transpose()?;
         crate::context::write_whole(path, |file| {
             let mut out = BufWriter::new(file);
             self.write(context, apart.as_ref(), &mut |bytes| out.write_all(bytes).at(path))?;

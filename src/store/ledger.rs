@@ -65,8 +65,7 @@ impl<'a> Ledger<'a> {
             written.tiles = written.parts.iter().map(|part| part.sources.len()).sum();
             written.saved = written.parts.len();
             if written.saved > 0 {
-                context
-                    .notice(&format!("the checkpoint holds {}% of the matrix", 100 * written.tiles / share));
+                context.notice(&format!("the checkpoint holds {}% of the matrix", 100 * written.tiles / share));
             }
         }
         Ok(Self { context, tiling, split, share, record, written: Mutex::new(written) })

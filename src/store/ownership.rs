@@ -102,6 +102,8 @@ impl Graph<'_> {
         };
         let mut loads = vec![0.0; count];
         owners.iter().zip(&costs).for_each(|(&owner, cost)| loads[owner as usize] += cost);
-        sweep(&mut (0..owners.len())) + sweep(&mut (0..owners.len()).rev()) + 2.0 * loads.into_iter().fold(0.0, f64::max)
+        sweep(&mut (0..owners.len()))
+            + sweep(&mut (0..owners.len()).rev())
+            + 2.0 * loads.into_iter().fold(0.0, f64::max)
     }
 }

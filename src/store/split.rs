@@ -80,7 +80,9 @@ impl Split {
 pub(super) fn check_same(ranks: &Ranks, chain: Key) -> Result<()> {
     let all = ranks.gather(&chain.to_string())?;
     all.iter().position(|other| *other != all[0]).map_or(Ok(()), |rank| {
-        Err(Error::Input(format!("ranks 0 and {rank} have different chains; give all ranks the same input and options")))
+        Err(Error::Input(format!(
+            "ranks 0 and {rank} have different chains; give all ranks the same input and options"
+        )))
     })
 }
 

@@ -19,7 +19,12 @@ const SAMPLES: usize = 8;
 /// A tile's work and sources.
 type Finding = (u64, Box<[u32]>);
 
-pub(super) fn split(context: &Context, ranks: &Arc<Ranks>, tiling: &Tiling, source: &dyn ColumnSource) -> Result<Split> {
+pub(super) fn split(
+    context: &Context,
+    ranks: &Arc<Ranks>,
+    tiling: &Tiling,
+    source: &dyn ColumnSource,
+) -> Result<Split> {
     check_same(ranks, Key::of(&(tiling, sample(tiling, source)?)))?;
     let (tiles, workers) = (tiling.tiles(), context.thread_count());
     let found: Vec<OnceLock<Vec<Finding>>> = (0..workers).map(|_| OnceLock::new()).collect();
