@@ -299,3 +299,27 @@ fn a_distant_difference_is_found_too() {
     let difference = Solver::new().compare(&load(&line(1.0)), &load(&line(1.001))).unwrap().difference.unwrap();
     assert_eq!((difference.path.len(), difference.values), (14_001, [1.0, 1.001]));
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_commands_reduce_and_compare_and_say_so_by_their_status() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("rooms.sm"), machines(2, 3, "mu") + " const double mu;").unwrap();
+    let run = |arguments: &str| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ctmc"));
+        let output = command.current_dir(&folder).args(arguments.split(' ')).arg("--json").output().unwrap();
+        (output.status.code().unwrap(), serde_json::from_slice(&output.stdout).unwrap_or(serde_json::Value::Null))
+    };
+    let (status, reduced) = run("reduce rooms.sm -c mu=0.8 -o small.ctmc --map map.npy");
+    assert_eq!((status, &reduced["states"], &reduced["original_states"]), (0, &7.into(), &16.into()));
+    assert!(folder.path().join("map.npy").exists());
+    for pair in ["rooms.sm small.ctmc", "small.ctmc rooms.sm"] {
+        assert_eq!(run(&format!("compare {pair} -c mu=0.8")).0, 0);
+        assert_eq!(run(&format!("compare {pair} -c mu=0.8008")).0, 4);
+    }
+    let (status, compared) = run("compare rooms.sm rooms.sm -c mu=0.8 --second-const mu=0.8008");
+    assert_eq!((status, &compared["equivalent"], &compared["values"]), (4, &false.into(), &[0.8, 0.8008].into()));
+    for clash in ["-o rooms.sm", "-o both.csv --map both.csv"] {
+        assert_eq!(run(&format!("reduce rooms.sm -c mu=0.8 {clash}")).0, 2);
+    }
+}

@@ -3,7 +3,7 @@
 use super::factor::{Job, Side};
 use super::front::{Halt, Number};
 use super::kernel::{PATIENCE_EXPONENT, UNIT_EXPONENT};
-use super::solve::Problem;
+use super::solve::{Attempt, Problem};
 use super::wide::power_of_two;
 use super::{Buffer, Solution, Wide};
 use crate::error::Result;
@@ -12,8 +12,7 @@ use crate::error::Result;
 const RATE_EXPONENT: i64 = 100;
 
 impl Problem<'_> {
-    /// The inner error says that doubles lack the range, and perhaps near which node the chain lingers.
-    pub fn in_doubles(&self) -> Result<Result<Vec<Solution>, Option<u32>>> {
+    pub fn in_doubles(&self) -> Result<Attempt<Vec<Solution>>> {
         let Self { context, links, plan, stops, product } = *self;
         let Some(scales) = self.scales()? else { return Ok(Err(None)) };
         let scales = &*scales;

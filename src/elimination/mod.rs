@@ -14,6 +14,7 @@ mod kernel;
 mod magnitude;
 mod order;
 mod plan;
+mod refinement;
 mod solve;
 mod substitution;
 mod system;

@@ -15,6 +15,9 @@ const MINIMUM_DEGREE_PER_LINK: f64 = 150.0;
 /// Systems up to this size are not worth ordering.
 const DENSE: usize = 24;
 
+/// Fronts with more rows than this are checked against the memory while they are planned.
+const LARGE: u64 = 512;
+
 /// A dense matrix over some pivots and their boundary: the later nodes that they are joined to.
 #[derive(Clone, Default)]
 pub(super) struct Step {
@@ -94,10 +97,14 @@ impl Plan {
         let mut listed_by = vec![u32::MAX; plan.nodes.len()];
         let (mut roots, mut boundary) = (Vec::<usize>::new(), Vec::new());
         // How many of the last step's entries are there only because it was merged.
-        let (mut end, mut padding) = (0, 0);
+        let (mut end, mut padding, mut last_listing) = (0, 0, 0);
         for (index, block) in (0..).zip(blocks) {
             let pivots = end..end + block.nodes;
             end = pivots.end;
+            if block.nodes == 1 && block.children == 1 && plan.extend_last_step(links, &listed_by, last_listing) {
+                continue;
+            }
+            last_listing = index;
             let children = &roots[roots.len() - block.children as usize..];
             boundary.clear();
             let mut list = |position: u32| {
@@ -119,7 +126,13 @@ impl Plan {
             step.boundary = plan.boundaries.len()..plan.boundaries.len() + boundary.len();
             step.cost_so_far = plan.cost() + step.cost();
             if step.cost_so_far > budget {
-                return Err(Error::Resources("elimination would take too long".into()));
+                return Err(too_long());
+            }
+            let size = (step.pivots.len() + step.boundary.len()) as u64;
+            if size > LARGE {
+                // A plan with a front that cannot fit need not be finished.
+                drop(context.memory.reserve(size.saturating_mul(8 * size), "elimination")?);
+                context.keep_going()?;
             }
             roots.push(plan.steps.len());
             plan.steps.push(step);
@@ -130,7 +143,23 @@ impl Plan {
                 context.keep_going()?;
             }
         }
-        Ok(plan)
+        if plan.cost() > budget { Err(too_long()) } else { Ok(plan) }
+    }
+
+    /// Makes the next node a pivot of the last step, if that step already has it and all its later
+    /// neighbours on its boundary. That saves listing a long boundary once for each pivot.
+    fn extend_last_step(&mut self, links: Links<'_>, listed_by: &[u32], listing: u32) -> bool {
+        let before = self.cost_before(self.steps.len() - 1);
+        let Some(step) = self.steps.last_mut() else { return false };
+        let (position, node) = (step.pivots.end, self.nodes[step.pivots.end as usize]);
+        let mut joined = links.neighbours(node).map(|neighbour| self.positions[neighbour as usize]).chain([position]);
+        let fits = joined.all(|other| other < position || listed_by[other as usize] == listing);
+        if fits {
+            step.pivots.end += 1;
+            step.boundary.start += 1;
+            step.cost_so_far = before + step.cost();
+        }
+        fits
     }
 
     /// Takes the step before into `step` where that stores few needless zeros, and returns how many.
@@ -162,4 +191,8 @@ impl Plan {
     pub fn cost_before(&self, step: usize) -> f64 {
         self.steps[..step].last().map_or(0.0, |last| last.cost_so_far)
     }
+}
+
+pub(super) fn too_long() -> Error {
+    Error::Resources("elimination would take too long".into())
 }

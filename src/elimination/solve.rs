@@ -2,7 +2,7 @@
 
 use super::factor::{Job, Side};
 use super::front::Halt;
-use super::plan::{Plan, Step};
+use super::plan::{Plan, Step, too_long};
 use super::system::Links;
 use super::{Buffer, Magnitude, System, Wide};
 use crate::context::Context;
@@ -35,6 +35,10 @@ pub enum Arithmetic {
     Wide,
     /// As `Doubles`, but wide numbers where those cost next to nothing.
     Fastest,
+    /// Doubles with a step of refinement, which takes three eliminations.
+    Refined,
+    /// `Refined` or `Wide`, whichever is the quicker way to more digits.
+    Finer,
 }
 
 /// A value for each node, or just one. Each is a `Magnitude` with the same two errors.
@@ -59,6 +63,9 @@ pub struct Solver<'a> {
     /// Whether wide numbers would have given tighter bounds for some system so far.
     pub used_doubles: bool,
 }
+
+/// The error says that doubles lack the range, and perhaps near which node the chain lingers.
+pub(super) type Attempt<T> = Result<T, Option<u32>>;
 
 /// A product with a system's N, where a transition into a stop counts as leaving the system.
 #[derive(Clone, Copy)]
@@ -129,12 +136,17 @@ impl Solver<'_> {
     }
 
     fn prefers_doubles(&self, plan: &Plan) -> bool {
-        self.arithmetic == Arithmetic::Doubles
-            || (self.arithmetic == Arithmetic::Fastest && wide_cost(plan) > WIDE_IS_FREE)
+        match self.arithmetic {
+            Arithmetic::Doubles | Arithmetic::Refined => true,
+            Arithmetic::Wide => false,
+            Arithmetic::Fastest => wide_cost(plan) > WIDE_IS_FREE,
+            Arithmetic::Finer => wide_cost(plan) > 10.0 * plan.cost(),
+        }
     }
 
-    fn in_doubles(&mut self, problem: Problem<'_>) -> Result<Result<Vec<Solution>, Option<u32>>> {
-        let outcome = problem.in_doubles()?;
+    fn in_doubles(&mut self, problem: Problem<'_>) -> Result<Attempt<Vec<Solution>>> {
+        let refines = matches!(self.arithmetic, Arithmetic::Refined | Arithmetic::Finer);
+        let outcome = if refines { problem.refined() } else { problem.in_doubles() }?;
         self.used_doubles |= outcome.is_ok();
         Ok(outcome)
     }
@@ -142,7 +154,7 @@ impl Solver<'_> {
     fn in_wide_numbers(&self, problem: Problem<'_>) -> Result<Vec<Solution>> {
         let Problem { context, links, plan, stops, product } = problem;
         if wide_cost(plan) > self.budget.max(WIDE_ALLOWANCE) {
-            return Err(Error::Resources("elimination would take too long".into()));
+            return Err(too_long());
         }
         let right = &|side: Side, index: usize, node: u32| product.vectors(side)[index][node as usize];
         let (sources, rewards) = (product.source.iter().len(), product.rewards.len());

@@ -48,8 +48,22 @@ impl Wide {
     }
 
     pub fn max(self, other: Self) -> Self {
-        let size = |number: Self| (!number.is_zero(), number.exponent, number.mantissa());
-        if size(self) >= size(other) { self } else { other }
+        if self.exceeds(other) { self } else { other }
+    }
+
+    fn exceeds(self, other: Self) -> bool {
+        let size = |number: Self| (number.exponent, number.mantissa());
+        !self.is_zero() && (other.is_zero() || size(self) > size(other))
+    }
+
+    /// The difference, or zero if `other` is larger. Its error is relative to `self`, not to the result.
+    pub fn excess_over(self, other: Self) -> Self {
+        if other.is_zero() || !self.exceeds(other) {
+            return if other.is_zero() { self } else { Self::ZERO };
+        }
+        let difference = self.mantissa() - (other.mantissa() >> (self.exponent - other.exponent).min(127));
+        let zeros = difference.leading_zeros() % 128;
+        Self::new(difference << zeros, self.exponent - i64::from(zeros))
     }
 
     /// One over a positive number: a 63-bit quotient, improved by one step of Newton's method.

@@ -25,6 +25,8 @@ fn wide_operations_are_as_accurate_as_the_proof_assumes() {
     for _ in 0..3000 {
         let (a, b) = (number(), number());
         let (x, y) = (exactly(a), exactly(b));
+        let excess = (&x - &y).max(Fraction::zero());
+        assert!((exactly(a.excess_over(b)) - excess).abs() <= &x * fraction(2f64.powi(-118)), "{a:?}, {b:?}");
         for (found, truth) in [(a + b, &x + &y), (a * b, &x * &y), (a.reciprocal(), x.recip())] {
             assert!((exactly(found) - &truth).abs() <= truth * fraction(2f64.powi(-118)), "{a:?}, {b:?}");
             assert_eq!(bytemuck::cast::<_, [u64; 3]>(found)[0] >> 63, 1);
@@ -47,7 +49,7 @@ fn wide_numbers_convert_at_both_ends_of_the_doubles() {
 /// Rates up to 2^±95 on long paths make doubles drop entries, which only the absolute term covers.
 #[test]
 fn doubles_bound_their_rounding_and_what_they_drop() {
-    let (mut in_doubles, mut dropped) = (0, 0);
+    let (mut in_doubles, mut refined, mut dropped) = (0, 0, 0);
     for seed in 0..120 {
         let random = &mut Rng::with_seed(seed);
         let states = random.u64(3..=14);
@@ -79,24 +81,26 @@ fn doubles_bound_their_rounding_and_what_they_drop() {
             ),
             (Product { source: Some(&source), rewards: &rewards }, vec![weigh(&f, left.clone())]),
         ];
-        for (product, truths) in products {
-            let mut solver = Solver {
-                context: engine.context(),
-                arithmetic: Arithmetic::Doubles,
-                budget: f64::INFINITY,
-                used_doubles: false,
-            };
-            let solution = solver.solve(&system, product).unwrap().remove(0);
+        for ((product, truths), arithmetic) in
+            products.iter().flat_map(|case| [(case, Arithmetic::Doubles), (case, Arithmetic::Refined)])
+        {
+            let mut solver =
+                Solver { context: engine.context(), arithmetic, budget: f64::INFINITY, used_doubles: false };
+            let solution = solver.solve(&system, *product).unwrap().remove(0);
             assert_eq!(solution.values.len(), truths.len());
+            refined += u32::from(solver.used_doubles && solution.relative < 1e-17);
             in_doubles += u32::from(solver.used_doubles);
-            for (&value, truth) in solution.values.iter().zip(&truths) {
+            for (&value, truth) in solution.values.iter().zip(truths) {
                 let allowed = exactly(value) * fraction(1.001 * solution.relative) + exactly(solution.absolute);
                 assert!((exactly(value) - truth).abs() <= allowed, "seed {seed}");
                 dropped += u32::from(value.is_zero() && !truth.is_zero());
             }
         }
     }
-    assert!(in_doubles > 200 && dropped > 10, "the cases miss their aim: {in_doubles}, {dropped}");
+    assert!(
+        in_doubles > 400 && refined > 150 && dropped > 10,
+        "the cases miss their aim: {in_doubles}, {refined}, {dropped}"
+    );
 }
 
 #[test]

@@ -72,6 +72,12 @@ fn grids_trees_stars_and_tangles_are_all_solved() {
 }
 
 #[test]
+fn refinement_gives_thirteen_digits_on_a_large_grid() {
+    let (states, pairs) = grid(&[220, 220]);
+    check_reversible(states, &pairs, &|state| 10 * (state / 220) as i32, 1e-200, 1e-13);
+}
+
+#[test]
 fn probabilities_may_span_far_more_than_the_doubles() {
     let (states, pairs) = grid(&[120, 120]);
     // The chain starts in the least likely corner.

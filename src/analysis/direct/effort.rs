@@ -58,7 +58,7 @@ pub(super) trait Attempt {
     fn shortfall(&mut self) -> &mut Option<Shortfall>;
 }
 
-/// Runs `attempt` in the fastest arithmetic, and again in wide numbers if rounding spoiled it.
+/// Runs `attempt` in the fastest arithmetic, and again in finer ones while rounding spoils it.
 pub(super) fn escalate<T: Attempt>(
     engine: &Engine,
     budget: f64,
@@ -73,17 +73,20 @@ pub(super) fn escalate<T: Attempt>(
         budget: budget * pass_cost(engine),
         used_doubles: false,
     };
-    let mut first = match attempt(&mut solver) {
+    let mut best = match attempt(&mut solver) {
         Err(Error::Resources(_)) if budget.is_finite() => return Ok(None),
         outcome => outcome?,
     };
-    if *first.shortfall() == Some(Shortfall::Rounding) && solver.used_doubles {
-        solver.arithmetic = Arithmetic::Wide;
+    for arithmetic in [Arithmetic::Finer, Arithmetic::Wide] {
+        if *best.shortfall() != Some(Shortfall::Rounding) || !solver.used_doubles {
+            break;
+        }
+        (solver.arithmetic, solver.used_doubles) = (arithmetic, false);
         match attempt(&mut solver) {
-            Err(Error::Resources(_)) => {}
-            Err(Error::TimeLimit) => *first.shortfall() = Some(Shortfall::TimeLimit),
-            second => return second.map(Some),
+            Err(Error::Resources(_)) => break,
+            Err(Error::TimeLimit) => *best.shortfall() = Some(Shortfall::TimeLimit),
+            outcome => best = outcome?,
         }
     }
-    Ok(Some(first))
+    Ok(Some(best))
 }
