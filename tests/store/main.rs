@@ -1,0 +1,27 @@
+//! The store's format, and what happens when the disk or the process fails.
+
+mod faults;
+mod format;
+mod survival;
+
+use ctmc::context::Context;
+use ctmc::prism::{Constants, compile};
+use ctmc::store::Store;
+
+/// Three queues in a ring, with rates that depend on their lengths so that blocks are not tiny.
+const QUEUES: &str = "ctmc
+const int K;
+module first
+  a : [0..K];
+  [] a<K -> 1+mod(7*a+b*c,5)/8 : (a'=a+1);
+  [] a>0 -> 2+mod(a*b+c,11)/16 : (a'=a-1);
+endmodule
+module second = first [a=b, b=c, c=a] endmodule
+module third = first [a=c, b=a, c=b] endmodule
+label \"idle\" = a+b+c=0;
+rewards \"jobs\" true : a+b+c; [] a>0 : 0.5; endrewards
+";
+
+fn queues(context: &Context, size: u32) -> Store {
+    ctmc::generate::store(context, &compile("queues.sm", QUEUES, &Constants::new().with("K", size)).unwrap()).unwrap()
+}

@@ -1,0 +1,150 @@
+//! The command under signals, caps and limits.
+
+use serde_json::Value;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+use tempfile::TempDir;
+
+const STEADY: [&str; 2] = ["solve", "--steady-state"];
+const TRANSIENT: [&str; 2] = ["transient", "--time=1,40"];
+
+/// A folder with the model in it.
+struct Bench(TempDir);
+
+impl Bench {
+    fn new() -> Self {
+        let bench = Self(tempfile::tempdir().unwrap());
+        std::fs::write(bench.path("queues.sm"), super::QUEUES).unwrap();
+        std::fs::create_dir(bench.path("scratch")).unwrap();
+        bench
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, verb: [&str; 2], size: u32, options: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ctmc"));
+        command.current_dir(self.0.path()).args(verb).args(["queues.sm", "--json", "--scratch=scratch"]);
+        command.arg(format!("-cK={size}")).args(options).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+}
+
+fn json(output: Output) -> Value {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[track_caller]
+fn assert_fails(output: Output, cause: &str) {
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && output.stdout.is_empty() && message.contains(cause), "{message}");
+}
+
+/// Bounds on one true value must overlap.
+#[track_caller]
+fn assert_agree(a: &Value, b: &Value) {
+    let [a, b] = [a, b].map(|run| run["results"].as_array().unwrap());
+    assert!(a.len() == b.len() && !a.is_empty());
+    for (a, b) in a.iter().zip(b) {
+        assert!(a["lower"].as_f64() <= b["upper"].as_f64() && b["lower"].as_f64() <= a["upper"].as_f64(), "{a} {b}");
+    }
+}
+
+fn records(folder: &Path) -> Vec<PathBuf> {
+    let files = std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "state")).collect()
+}
+
+fn signal(child: &std::process::Child, signal: i32) {
+    // SAFETY: the child has not been waited for, so the id is still its own.
+    assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+}
+
+#[test]
+fn a_killed_run_resumes_to_the_same_answer() {
+    for (verb, stop) in [(STEADY, libc::SIGKILL), (TRANSIENT, libc::SIGKILL), (STEADY, libc::SIGTERM), (TRANSIENT, libc::SIGINT)] {
+        let bench = Bench::new();
+        let clean = json(bench.command(verb, 50, &[]).output().unwrap());
+        let mut command = bench.command(verb, 50, &["--checkpoint=progress", "--checkpoint-interval=0"]);
+        // The first record is the generator's, the second the solver's, and a third the proof's.
+        for wanted in 1..=if verb == STEADY { 3 } else { 2 } {
+            let mut child = command.spawn().unwrap();
+            while records(&bench.path("progress")).len() < wanted {
+                assert!(child.try_wait().unwrap().is_none(), "{verb:?} ended with fewer than {wanted} records");
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            signal(&child, stop);
+            let status = child.wait().unwrap();
+            assert!(status.signal() == Some(stop) || status.success());
+        }
+        let resumed = bench.command(verb, 50, &["--checkpoint=progress"]).output().unwrap();
+        assert!(String::from_utf8_lossy(&resumed.stderr).contains("resuming"));
+        assert_agree(&json(resumed), &clean);
+        assert_eq!(std::fs::read_dir(bench.path("scratch")).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_checkpoint_of_other_work_or_with_damage_is_refused() {
+    let bench = Bench::new();
+    let run = |verb, size| bench.command(verb, size, &["--checkpoint=progress"]).output().unwrap();
+    assert_agree(&json(run(STEADY, 3)), &json(run(STEADY, 3)));
+    assert_fails(run(STEADY, 4), "another chain or query");
+    assert_fails(run(TRANSIENT, 3), "another chain or query");
+    for record in records(&bench.path("progress")) {
+        let mut bytes = std::fs::read(&record).unwrap();
+        bytes[10] ^= 1;
+        std::fs::write(record, bytes).unwrap();
+    }
+    assert_fails(run(STEADY, 3), ".state: the checkpoint is damaged");
+    std::fs::write(bench.path("queues.sm"), super::QUEUES.replace("2+", "3+")).unwrap();
+    assert_fails(run(STEADY, 3), "another chain or query");
+}
+
+/// Sets a limit for the command alone.
+fn limit(command: &mut Command, resource: rustix::process::Resource, bytes: u64) {
+    let set = move || {
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        Ok(rustix::process::setrlimit(resource, rustix::process::Rlimit { current: Some(bytes), maximum: Some(bytes) })?)
+    };
+    // SAFETY: `set` makes two system calls, and allocates nothing.
+    unsafe { command.pre_exec(set) };
+}
+
+#[test]
+fn a_failed_write_keeps_the_old_store() {
+    let bench = Bench::new();
+    json(bench.command(["generate", "-oqueues.ctmc"], 2, &[]).output().unwrap());
+    let old = std::fs::read(bench.path("queues.ctmc")).unwrap();
+    let mut command = bench.command(["generate", "-oqueues.ctmc"], 30, &[]);
+    limit(&mut command, rustix::process::Resource::Fsize, 10_000);
+    assert_fails(command.output().unwrap(), "queues.ctmc");
+    assert_eq!(std::fs::read(bench.path("queues.ctmc")).unwrap(), old);
+    assert_eq!(std::fs::read_dir(bench.0.path()).unwrap().count(), 3);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cap_below_two_vectors_holds_and_changes_no_answer() {
+    let bench = Bench::new();
+    for verb in [STEADY, ["transient", "--time=1"]] {
+        let mut command = bench.command(verb, 110, &["--memory=28M", "--precision=1e-3"]);
+        limit(&mut command, rustix::process::Resource::Memlock, 0);
+        let mut child = command.spawn().unwrap();
+        let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0);
+        while child.try_wait().unwrap().is_none() {
+            let text = std::fs::read_to_string(&status).unwrap_or_default();
+            let kilobytes = text.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+            peak = kilobytes.unwrap_or(peak);
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        assert_agree(&json(child.wait_with_output().unwrap()), &json(bench.command(verb, 110, &[]).output().unwrap()));
+        assert!((1..=28 << 10).contains(&peak), "{verb:?} took {peak} kB");
+    }
+    assert_fails(bench.command(STEADY, 110, &["--memory=8M"]).output().unwrap(), "needs at least");
+}
