@@ -16,10 +16,21 @@ use crate::error::{AtPath, Error, Result};
 use crate::ranks::Ranks;
 use rayon::ThreadPool;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
+
+/// Fails unless the disk of `file`, which errors call `place`, has room for the `bytes` that `purpose` needs.
+pub fn check_disk(file: &File, place: &Path, bytes: u64, purpose: &str) -> Result<()> {
+    let disk = rustix::fs::fstatvfs(file).map_err(std::io::Error::from).at(place)?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    if bytes <= free {
+        return Ok(());
+    }
+    let (needed, free, place) = (show_bytes(bytes), show_bytes(free), place.display());
+    Err(Error::Resources(format!("{purpose} needs {needed} of disk, and {place} has {free} free; choose another folder")))
+}
 
 /// The resources of one job. Clones share them. Making one touches neither disk nor threads.
 #[derive(Clone, Default)]
@@ -91,20 +102,6 @@ impl Context {
     pub fn scratch_file(&self) -> Result<File> {
         let folder = self.scratch_folder();
         tempfile::tempfile_in(&folder).at(folder)
-    }
-
-    /// Fails unless the scratch folder has room for `bytes` more, which `purpose` needs.
-    pub fn check_disk(&self, bytes: u64, purpose: &str) -> Result<()> {
-        let folder = self.scratch_folder();
-        let disk = rustix::fs::statvfs(&folder).map_err(std::io::Error::from).at(&folder)?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        if bytes <= free {
-            return Ok(());
-        }
-        let (needed, free, folder) = (show_bytes(bytes), show_bytes(free), folder.display());
-        Err(Error::Resources(format!(
-            "{purpose} needs {needed} of disk, and {folder} has {free} free; choose another --scratch"
-        )))
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! A double for each state, in memory or on disk.
 
 use super::halo::Halo;
-use crate::context::{Context, Reservation, show_bytes};
+use crate::context::{Context, Reservation, check_disk, show_bytes};
 use crate::error::{AtPath, Error, Result};
 use crate::simd::{Eight, LANES};
 use memmap2::{MmapMut, MmapOptions};
@@ -78,7 +78,7 @@ impl Vector {
 
     pub(super) fn on_disk(context: &Context, states: u64, halo: Option<&Halo>) -> Result<Self> {
         let (file, folder) = (context.scratch_file()?, context.scratch_folder());
-        context.check_disk(halo.map_or(footprint(states), |halo| halo.footprint), "a vector")?;
+        check_disk(&file, &folder, halo.map_or(footprint(states), |halo| halo.footprint), "a vector")?;
         file.set_len(footprint(states)).at(&folder)?;
         // Claims the space now, where the file system can, so that the next vector sees it taken.
         #[cfg(target_os = "linux")]

@@ -4,7 +4,7 @@ use super::directory::{BlockEntry, Directory};
 use super::matrix::{BlockFile, Home, Matrix};
 use super::source::Tiling;
 use super::split::Split;
-use crate::context::{Checkpoint, Context, Key, Progress, Reservation};
+use crate::context::{Checkpoint, Context, Key, Progress, Reservation, check_disk};
 use crate::error::{AtPath, Result};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -108,6 +108,11 @@ impl<'a> Ledger<'a> {
         written.tiles += part.sources.len();
         written.parts.push(part);
         let tiles = written.tiles;
+        if let Some(file) = written.file.as_ref().filter(|_| written.parts.len().is_multiple_of(64)) {
+            // Later tiles may pack better, so only half of the projection is taken as certain.
+            let rest = written.file_length / tiles as u64 * self.share.saturating_sub(tiles) as u64;
+            check_disk(&file.file, &file.path, rest / 2, "the rest of the matrix")?;
+        }
         drop(written);
         let fraction = Some(tiles as f64 / self.share as f64);
         self.context.progress(Progress { stage: "generating", fraction, ..Progress::default() });

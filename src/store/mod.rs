@@ -22,11 +22,13 @@ mod unpack;
 
 pub use block::{Block, Group, Near, Pattern, Slice};
 pub use cache::Cached;
+pub use draft::Draft;
+pub use encode::Encoder;
 pub use matrix::{BlockFile, Matrix};
 pub use source::{ColumnReader, ColumnSource, Columns, MAX_TILE, Run, Tiling};
 pub use split::Split;
 pub use tile::{Plain, Rows, Sliced, Tile};
-pub use unpack::Unpacker;
+pub use unpack::{Expected, Unpacker};
 
 use crate::model::Vocabulary;
 use crate::states::States;

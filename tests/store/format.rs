@@ -1,5 +1,5 @@
 use ctmc::context::Context;
-use ctmc::store::{Cached, Matrix, Store};
+use ctmc::store::{Block, Cached, Columns, Draft, Encoder, Expected, Matrix, Run, Store, Tiling, Unpacker};
 use ctmc::{Error, Input, Query, Solver};
 
 #[test]
@@ -11,6 +11,26 @@ fn a_block_has_the_bytes_that_the_manual_shows() {
     let matrix = Matrix::from_triples(&Context::default(), 3, &[(0, 1, 1.0), (1, 2, 1.0), (2, 0, 2.0)]).unwrap();
     let Some(Cached::Packed(bytes)) = matrix.in_memory(0) else { panic!("a small matrix stays in memory") };
     assert_eq!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), shown);
+}
+
+#[test]
+fn indices_and_offsets_pass_32_bits() {
+    let states = (1 << 33) + 100_000;
+    let tiling = Tiling::uniform(states);
+    let last = tiling.tiles() - 1;
+    let diagonal = |row, column| (0..20).map(move |k| (row + k, column + k)).collect::<Vec<_>>();
+    let scattered = (1..=200).rev().map(|k| (states - 30_000_000 * k, states - k)).collect();
+    for (tile, pairs, plain) in [(0, diagonal(states - 20, 0), false), (last, diagonal(0, states - 20), false), (last, scattered, true)] {
+        let runs = pairs.iter().map(|&(row, column)| Run { row, column, length: 1, rate: 2.0 }).collect();
+        let mut draft = Draft::default();
+        Encoder::default().encode(&tiling, tile, &mut Columns { runs, exits: Vec::new() }, &mut draft).unwrap();
+        let ((bytes, unpacked_bytes), mut block) = (draft.pack(states), Block::default());
+        let expected = Expected { tiling: &tiling, tiles: tile..tile + 1, unpacked_bytes, checked: false };
+        Unpacker::default().unpack(&bytes, &expected, &mut block).unwrap();
+        let mut found = Vec::new();
+        block.tile(tile).for_each_entry(|from, to, _| found.push((from, to)));
+        assert_eq!((found, block.tile(tile).plain().is_some()), (pairs, plain));
+    }
 }
 
 /// The files in `version-1` are never written again: every later release must read them.
