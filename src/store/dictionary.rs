@@ -4,6 +4,8 @@ use bytemuck::Pod;
 use hashbrown::HashTable;
 use std::hash::Hasher;
 
+const PATIENCE: usize = 4096;
+
 #[inline(always)]
 pub fn hash_bytes(bytes: &[u8]) -> u64 {
     let mut hasher = rustc_hash::FxHasher::default();
@@ -15,18 +17,19 @@ pub fn hash_bytes(bytes: &[u8]) -> u64 {
 pub struct Dictionary<T> {
     values: Vec<T>,
     ids: HashTable<u32>,
+    asked: usize,
 }
 
 impl<T> Default for Dictionary<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), ids: HashTable::new() }
+        Self { values: Vec::new(), ids: HashTable::new(), asked: 0 }
     }
 }
 
 impl<T: Pod> Dictionary<T> {
     #[inline(always)]
     pub fn id(&mut self, value: &T) -> u32 {
-        let Self { values, ids } = self;
+        let Self { values, ids, .. } = self;
         let bytes = bytemuck::bytes_of(value);
         let hash = hash_bytes(bytes);
         if let Some(&id) = ids.find(hash, |&id| bytemuck::bytes_of(&values[id as usize]) == bytes) {
@@ -36,6 +39,17 @@ impl<T: Pod> Dictionary<T> {
         values.push(*value);
         ids.insert_unique(hash, id, |&id| hash_bytes(bytemuck::bytes_of(&values[id as usize])));
         id
+    }
+
+    /// Like `id`, but stops looking for equal values once many have hardly had any.
+    #[inline(always)]
+    pub fn id_if_worthwhile(&mut self, value: &T) -> u32 {
+        self.asked += 1;
+        if self.asked < PATIENCE || self.values.len() < self.asked / 8 * 7 {
+            return self.id(value);
+        }
+        self.values.push(*value);
+        self.values.len() as u32 - 1
     }
 
     pub fn values(&self) -> &[T] {

@@ -4,6 +4,7 @@
 /// What is wrong with a block's bytes.
 pub type Damage = &'static str;
 
+const SAMPLE: usize = 1 << 14;
 const CUT_SHORT: Damage = "it is cut short";
 
 pub fn write<T: Copy + Into<u64>>(out: &mut Vec<u8>, values: &[T]) {
@@ -18,7 +19,13 @@ pub fn write<T: Copy + Into<u64>>(out: &mut Vec<u8>, values: &[T]) {
         _ => (8, narrow::<T, 8>(values)),
     };
     // Decoding costs time on every pass, so a small gain is not worth having.
-    let packed = (bytes.len() >= 256).then(|| lz4_flex::block::compress(&bytes));
+    let promising = match bytes.len() {
+        0..256 => false,
+        // Doubles that all differ are common, and slow to try whole.
+        length if width == 8 && length > 4 * SAMPLE => lz4_flex::block::compress(&bytes[..SAMPLE]).len() < SAMPLE / 8 * 7,
+        _ => true,
+    };
+    let packed = promising.then(|| lz4_flex::block::compress(&bytes));
     let body = packed.as_ref().filter(|packed| packed.len() < bytes.len() / 4 * 3).unwrap_or(&bytes);
     out.push(width);
     out.extend((values.len() as u32).to_le_bytes());

@@ -8,13 +8,13 @@ use ctmc::context::Context;
 use ctmc::prism::{Constants, compile};
 use ctmc::store::Store;
 
-/// Three queues in a ring, with rates that depend on their lengths so that blocks are not tiny.
+/// Three queues that each work faster while the next is idle.
 const QUEUES: &str = "ctmc
 const int K;
 module first
   a : [0..K];
-  [] a<K -> 1+mod(7*a+b*c,5)/8 : (a'=a+1);
-  [] a>0 -> 2+mod(a*b+c,11)/16 : (a'=a-1);
+  [] a<K -> 1+mod(7*a,5)/8 : (a'=a+1);
+  [] a>0 -> (b>0 ? 2+mod(a*a,11)/16 : 3) : (a'=a-1);
 endmodule
 module second = first [a=b, b=c, c=a] endmodule
 module third = first [a=c, b=a, c=b] endmodule
