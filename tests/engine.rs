@@ -236,4 +236,3 @@ fn threads_and_streaming_change_no_bit_of_a_sweep() {
     }
     assert!(results.iter().all(|result| *result == results[0]));
 }
-

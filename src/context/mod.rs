@@ -29,7 +29,9 @@ pub fn check_disk(file: &File, place: &Path, bytes: u64, purpose: &str) -> Resul
         return Ok(());
     }
     let (needed, free, place) = (show_bytes(bytes), show_bytes(free), place.display());
-    Err(Error::Resources(format!("{purpose} needs {needed} of disk, and {place} has {free} free; choose another folder")))
+    Err(Error::Resources(format!(
+        "{purpose} needs {needed} of disk, and {place} has {free} free; choose another folder"
+    )))
 }
 
 /// The resources of one job. Clones share them. Making one touches neither disk nor threads.

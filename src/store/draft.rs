@@ -103,7 +103,8 @@ impl Draft {
         let mut scalars = Dictionary::<u64>::default();
         scalars.id(&0);
         let lanes: &[u64] = bytemuck::cast_slice(self.rates.values());
-        let rate_ids: Vec<u32> = lanes.iter().map(|bits| if *bits == 0 { 0 } else { scalars.id_if_worthwhile(bits) }).collect();
+        let rate_ids: Vec<u32> =
+            lanes.iter().map(|bits| if *bits == 0 { 0 } else { scalars.id_if_worthwhile(bits) }).collect();
         let plain_rates: &[u64] = bytemuck::cast_slice(&self.plain_rates);
         let lane_scalars = scalars.count();
         let few = |bits| Some(scalars.id(bits)).filter(|&id| (id as usize) < lane_scalars + MAX_PLAIN_SCALARS);
@@ -117,8 +118,9 @@ impl Draft {
         let mut diagonals = Dictionary::<[u64; 3]>::default();
         let mut diagonal_ids = Vec::with_capacity(LANES * self.exits.count());
         for parts in self.exits.values() {
-            diagonal_ids
-                .extend((0..LANES).map(|lane| diagonals.id_if_worthwhile(&[0, 1, 2].map(|part| parts[part].0[lane].to_bits()))));
+            diagonal_ids.extend(
+                (0..LANES).map(|lane| diagonals.id_if_worthwhile(&[0, 1, 2].map(|part| parts[part].0[lane].to_bits()))),
+            );
         }
         let patterns: Vec<u64> = self.patterns.iter().map(|pattern| pattern.to_bits()).collect();
         let offsets: Vec<u64> =

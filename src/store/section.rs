@@ -22,7 +22,9 @@ pub fn write<T: Copy + Into<u64>>(out: &mut Vec<u8>, values: &[T]) {
     let promising = match bytes.len() {
         0..256 => false,
         // Doubles that all differ are common, and slow to try whole.
-        length if width == 8 && length > 4 * SAMPLE => lz4_flex::block::compress(&bytes[..SAMPLE]).len() < SAMPLE / 8 * 7,
+        length if width == 8 && length > 4 * SAMPLE => {
+            lz4_flex::block::compress(&bytes[..SAMPLE]).len() < SAMPLE / 8 * 7
+        }
         _ => true,
     };
     let packed = promising.then(|| lz4_flex::block::compress(&bytes));

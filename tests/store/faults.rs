@@ -71,7 +71,8 @@ fn short_reads_change_nothing_and_faults_name_the_file() {
     for countdown in [1, 2, 5, 9] {
         for fault in [Fault::Interrupted, Fault::Unreadable, Fault::FlippedBit, Fault::EndOfFile] {
             let rng = fastrand::Rng::with_seed(countdown as u64);
-            let found = digest(&path, Some(Box::new(Unreliable { file: open(), waiting: Vec::new(), rng, fault, countdown })));
+            let found =
+                digest(&path, Some(Box::new(Unreliable { file: open(), waiting: Vec::new(), rng, fault, countdown })));
             match fault {
                 Fault::Interrupted => assert_eq!(found.unwrap(), expected),
                 _ => assert!(found.unwrap_err().to_string().contains("queues.ctmc"), "{fault:?}"),

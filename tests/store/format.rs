@@ -20,7 +20,9 @@ fn indices_and_offsets_pass_32_bits() {
     let last = tiling.tiles() - 1;
     let diagonal = |row, column| (0..20).map(move |k| (row + k, column + k)).collect::<Vec<_>>();
     let scattered = (1..=200).rev().map(|k| (states - 30_000_000 * k, states - k)).collect();
-    for (tile, pairs, plain) in [(0, diagonal(states - 20, 0), false), (last, diagonal(0, states - 20), false), (last, scattered, true)] {
+    for (tile, pairs, plain) in
+        [(0, diagonal(states - 20, 0), false), (last, diagonal(0, states - 20), false), (last, scattered, true)]
+    {
         let runs = pairs.iter().map(|&(row, column)| Run { row, column, length: 1, rate: 2.0 }).collect();
         let mut draft = Draft::default();
         Encoder::default().encode(&tiling, tile, &mut Columns { runs, exits: Vec::new() }, &mut draft).unwrap();

@@ -16,7 +16,7 @@ struct Bench(TempDir);
 impl Bench {
     fn new() -> Self {
         let bench = Self(tempfile::tempdir().unwrap());
-        std::fs::write(bench.path("queues.sm"), super::QUEUES).unwrap();
+        std::fs::write(bench.path("model.sm"), super::QUEUES).unwrap();
         std::fs::create_dir(bench.path("scratch")).unwrap();
         bench
     }
@@ -27,7 +27,7 @@ impl Bench {
 
     fn command(&self, verb: [&str; 2], size: u32, options: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ctmc"));
-        command.current_dir(self.0.path()).args(verb).args(["queues.sm", "--json", "--scratch=scratch"]);
+        command.current_dir(self.0.path()).args(verb).args(["model.sm", "--json", "--scratch=scratch"]);
         command.arg(format!("-cK={size}")).args(options).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -66,7 +66,9 @@ fn signal(child: &std::process::Child, signal: i32) {
 
 #[test]
 fn a_killed_run_resumes_to_the_same_answer() {
-    for (verb, stop) in [(STEADY, libc::SIGKILL), (TRANSIENT, libc::SIGKILL), (STEADY, libc::SIGTERM), (TRANSIENT, libc::SIGINT)] {
+    for (verb, stop) in
+        [(STEADY, libc::SIGKILL), (TRANSIENT, libc::SIGKILL), (STEADY, libc::SIGTERM), (TRANSIENT, libc::SIGINT)]
+    {
         let bench = Bench::new();
         let clean = json(bench.command(verb, 50, &[]).output().unwrap());
         let mut command = bench.command(verb, 50, &["--checkpoint=progress", "--checkpoint-interval=0"]);
@@ -101,7 +103,7 @@ fn a_checkpoint_of_other_work_or_with_damage_is_refused() {
         std::fs::write(record, bytes).unwrap();
     }
     assert_fails(run(STEADY, 3), ".state: the checkpoint is damaged");
-    std::fs::write(bench.path("queues.sm"), super::QUEUES.replace("2+", "3+")).unwrap();
+    std::fs::write(bench.path("model.sm"), super::QUEUES.replace("2+", "3+")).unwrap();
     assert_fails(run(STEADY, 3), "another chain or query");
 }
 
@@ -110,7 +112,10 @@ fn limit(command: &mut Command, resource: rustix::process::Resource, bytes: u64)
     let set = move || {
         // SAFETY: `signal` may be called between fork and exec.
         unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-        Ok(rustix::process::setrlimit(resource, rustix::process::Rlimit { current: Some(bytes), maximum: Some(bytes) })?)
+        Ok(rustix::process::setrlimit(
+            resource,
+            rustix::process::Rlimit { current: Some(bytes), maximum: Some(bytes) },
+        )?)
     };
     // SAFETY: `set` makes two system calls, and allocates nothing.
     unsafe { command.pre_exec(set) };
@@ -130,10 +135,15 @@ fn a_failed_write_keeps_the_old_store() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_cap_below_two_vectors_holds_and_changes_no_answer() {
+fn a_cap_below_one_vector_holds_and_changes_no_answer() {
+    // Two million states, or 16 MiB a vector, that mix in a few steps.
+    let lamp =
+        |k| format!("module m{k} x{k} : bool; [] !x{k} -> 1 : (x{k}'=true); [] x{k} -> K : (x{k}'=false); endmodule\n");
+    let lamps: String = (0..21).map(lamp).collect();
     let bench = Bench::new();
-    for verb in [STEADY, ["transient", "--time=1"]] {
-        let mut command = bench.command(verb, 110, &["--memory=28M", "--precision=1e-3"]);
+    std::fs::write(bench.path("model.sm"), format!("ctmc const K; {lamps} label \"ends\" = x0 & x20;")).unwrap();
+    for verb in [STEADY, ["transient", "--time=0.5"]] {
+        let mut command = bench.command(verb, 2, &["--memory=24M", "--precision=1e-4"]);
         limit(&mut command, rustix::process::Resource::Memlock, 0);
         let mut child = command.spawn().unwrap();
         let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0);
@@ -143,8 +153,8 @@ fn a_cap_below_two_vectors_holds_and_changes_no_answer() {
             peak = kilobytes.unwrap_or(peak);
             std::thread::sleep(Duration::from_millis(2));
         }
-        assert_agree(&json(child.wait_with_output().unwrap()), &json(bench.command(verb, 110, &[]).output().unwrap()));
-        assert!((1..=28 << 10).contains(&peak), "{verb:?} took {peak} kB");
+        assert_agree(&json(child.wait_with_output().unwrap()), &json(bench.command(verb, 2, &[]).output().unwrap()));
+        assert!((1..=24 << 10).contains(&peak), "{verb:?} took {peak} kB");
     }
-    assert_fails(bench.command(STEADY, 110, &["--memory=8M"]).output().unwrap(), "needs at least");
+    assert_fails(bench.command(STEADY, 2, &["--memory=8M"]).output().unwrap(), "needs at least");
 }
