@@ -119,6 +119,15 @@ fn a_name_after_many_numbers_is_still_a_name() {
     assert_eq!((store.matrix.transitions(), store.states.named("failed").unwrap()), (101, Some(101)));
 }
 
+#[test]
+fn quoted_line_breaks_survive_being_read_in_pieces() {
+    let name = |state: u64| format!("\"state\n{state}\n\"\"x\"\"\"");
+    let lines: String = (0..15_000).map(|state| format!("{},{},2\n", name(state), name(state + 1))).collect();
+    let store = Folder::new().read("c.csv", format!("from,to,rate\n{lines}")).unwrap();
+    assert_eq!(rates(&store), (0..15_000).map(|state| ((state, state + 1), 2.0)).collect());
+    assert_eq!(store.states.named("state\n14000\n\"x\"").unwrap(), Some(14_000));
+}
+
 pub const PRISM_FILES: [(&str, &str); 5] = [
     ("c.sta", "# States\n(n,up)\n0:(-1,true)\n1:(0,false)\n2:(300,true)\n"),
     ("c.lab", "0=\"init\" 1=\"deadlock\" 2=\"far off\"\n1: 0\n2: 1 2\n"),

@@ -72,7 +72,7 @@ fn files_that_unpack_without_end() {
     assert_refused(folder.read("c.tra.gz", endless(b"2 1\n", b"\n")), "unpacks");
     assert_refused(folder.read("c.tra.gz", endless(b"ctmc\n", b"0 1 1\n")), "unpacks");
     assert_refused(folder.read("c.tra.gz", endless(b"2 1\n", b"0")), "runs on");
-    assert_refused(folder.read("c.csv.gz", endless(b"from,to,rate\na,b,1\n\n\n\n\n\"", b"a\n")), "never ends");
+    assert_refused(folder.read("c.csv.gz", endless(b",a,b\na,0,1\nb,1,0\n\n\n\n\"", b"a\n")), "never ends");
     let mut header = tar::Header::new_ustar();
     header.set_path("branch-to-target.bin").unwrap();
     header.set_size(4 << 30);

@@ -2,7 +2,7 @@
 
 use super::chain::{Chain, Promise};
 use super::line::{Line, excerpt};
-use super::text::Text;
+use super::text::{Cut, Text};
 use crate::context::Context;
 use crate::error::Result;
 use std::path::Path;
@@ -21,7 +21,7 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     let states = Promise::read(&mut header.until(b')')?, "states")?.count;
     chain.states = states;
     chain.fields.label("init", initial.state(0, states)?)?;
-    chain.read_body(&mut text, b"", Some(promise), &|piece, batch| {
+    chain.read_body(&mut text, Cut::AnyLine, Some(promise), &|piece, batch| {
         for mut line in piece.lines() {
             line.expect("(")?;
             let from = line.state(0, states)?;

@@ -2,7 +2,7 @@
 
 use super::fields::Fields;
 use super::line::{Decimals, Line, fault};
-use super::text::{Piece, Text};
+use super::text::{Cut, Piece, Text};
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::rows::{Entry, LARGEST_RATE, Spool};
@@ -141,12 +141,12 @@ impl Chain {
     pub fn read_body(
         &mut self,
         text: &mut Text<'_>,
-        opening: &[u8],
+        cut: Cut,
         promise: Option<Promise>,
         parse: &(dyn Fn(Piece<'_>, &mut Batch) -> Result<()> + Sync),
     ) -> Result<()> {
         let (mut found, mut decimals) = (0, Decimals::default());
-        text.parse_pieces(opening, parse, &mut |batch: &mut Batch| {
+        text.parse_pieces(cut, parse, &mut |batch: &mut Batch| {
             found += std::mem::take(&mut batch.records);
             decimals.merge(std::mem::take(&mut batch.decimals));
             promise.map_or(Ok(()), |promise| promise.check_not_passed(&self.source, found))?;
@@ -210,6 +210,14 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Gives the states of its entries new indices.
+    pub fn renumber(&mut self, indices: &[u64]) {
+        self.diagonal.iter_mut().for_each(|entry| entry.from = indices[entry.from as usize]);
+        for entry in &mut self.transitions {
+            (entry.from, entry.to) = (indices[entry.from as usize], indices[entry.to as usize]);
+        }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, line: &Line<'_>, from: u64, to: u64, value: f64) -> Result<()> {
         self.states = self.states.max(from.max(to) + 1);

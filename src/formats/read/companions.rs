@@ -3,7 +3,7 @@
 use super::chain::{Batch, Chain, Promise};
 use super::fields::Role;
 use super::line::{Decimals, Line};
-use super::text::Text;
+use super::text::{Cut, Piece, Text};
 use crate::error::{Error, Result};
 use crate::expr::Type;
 use crate::formats::{companion, numbered_reward_files};
@@ -51,7 +51,7 @@ fn read_variables(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
     text.unread();
     let (first, states, source) = (chain.first_number, chain.states, text.source.clone());
     let mut found = 0;
-    let parse = |piece: super::text::Piece<'_>, batch: &mut Batch| {
+    let parse = |piece: Piece<'_>, batch: &mut Batch| {
         for mut line in piece.lines() {
             let state = line.state(first, states)?;
             line.expect(":")?;
@@ -72,7 +72,7 @@ fn read_variables(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
         }
         Ok(())
     };
-    text.parse_pieces(b"", &parse, &mut |batch| {
+    text.parse_pieces(Cut::AnyLine, &parse, &mut |batch| {
         found += std::mem::take(&mut batch.records);
         chain.absorb(batch)
     })?;

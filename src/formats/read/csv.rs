@@ -1,19 +1,17 @@
 //! CSV files: a list of edges, or a square table.
 
 use super::chain::{Batch, Chain, Names};
-use super::fields::Role;
-use super::finish::NUMBER;
 use super::line::{Decimals, excerpt, leading_integer};
 use super::records::{Record, Records};
-use super::shape::{self, Edges, Layout, Shape, Square, folded, is_void, whole_number};
-use super::text::{Piece, Text};
-use crate::context::{Context, Reservation};
+use super::roster::{Digest, Roster};
+use super::shape::{self, Edges, Layout, Shape, Square, folded, is_void};
+use super::text::{Cut, Piece, Text};
+use crate::context::Context;
 use crate::error::Result;
 use crate::formats::cell::plain_text;
-use hashbrown::HashTable;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::hash::BuildHasher;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -33,7 +31,7 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
                 text.preview()?;
                 text.skip(start);
             }
-            read_named_edges(&mut chain, Records::new(text, delimiter), edges)?;
+            read_named_edges(&mut chain, &mut text, delimiter, edges)?;
         }
         Shape::Square(square) => read_square(&mut chain, Records::new(text, delimiter), square)?,
     }
@@ -76,7 +74,7 @@ fn read_numbered_edges(context: &Context, text: &mut Text<'_>, delimiter: u8, ed
     };
     let (mut seen, mut decimals) = (Vec::<u64>::new(), Decimals::default());
     let mut held = context.memory.reserve(0, "reading the file")?;
-    let outcome = text.parse_pieces(b"", &parse, &mut |(batch, states)| {
+    let outcome = text.parse_pieces(Cut::AnyLine, &parse, &mut |(batch, states)| {
         decimals.merge(std::mem::take(&mut batch.decimals));
         chain.absorb(batch)?;
         held.resize(chain.states / 8, "reading the file")?;
@@ -98,66 +96,6 @@ fn read_numbered_edges(context: &Context, text: &mut Text<'_>, delimiter: u8, ed
     Ok(Some(Chain { states: chain.states - first, first_number: first, names: Names::Numbers, ..chain }))
 }
 
-/// Numbers names in the order of their first appearance.
-struct Roster {
-    names: Vec<Box<str>>,
-    places: HashTable<usize>,
-    bytes: u64,
-    held: Reservation,
-}
-
-impl Roster {
-    fn new(context: &Context) -> Result<Self> {
-        Ok(Self { names: Vec::new(), places: HashTable::new(), bytes: 0, held: context.memory.reserve(0, "names")? })
-    }
-
-    fn find(&self, name: &str) -> Option<u64> {
-        self.places.find(FxBuildHasher.hash_one(name), |&place| *self.names[place] == *name).map(|&place| place as u64)
-    }
-
-    fn place_of(&mut self, name: &str) -> Result<u64> {
-        if let Some(place) = self.find(name) {
-            return Ok(place);
-        }
-        // Its text, the allocator's share, and its entries in both tables while they grow.
-        self.bytes += name.len() as u64 + 80;
-        self.held.resize(self.bytes, "holding the states' names (numbers would need none)")?;
-        let Self { names, places, .. } = self;
-        places
-            .insert_unique(FxBuildHasher.hash_one(name), names.len(), |&place| FxBuildHasher.hash_one(&*names[place]));
-        names.push(name.into());
-        Ok(names.len() as u64 - 1)
-    }
-
-    /// Names that are all different whole numbers also give the variable `state` its values.
-    /// With `sort`, the states then take their order.
-    fn hand_over(mut self, chain: &mut Chain, sort: bool) -> Result<()> {
-        chain.states = self.names.len() as u64;
-        let numbers: Option<Vec<_>> = self.names.iter().map(|name| whole_number(name.as_bytes())).collect();
-        if let Some(mut numbers) = numbers {
-            let mut order: Vec<_> = (0..numbers.len()).collect();
-            order.sort_unstable_by_key(|&place| numbers[place]);
-            if let Some(pair) = order.windows(2).find(|pair| numbers[pair[0]] == numbers[pair[1]]) {
-                let [a, b] = [0, 1].map(|side| &self.names[pair[side]]);
-                return Err(
-                    chain.fault(format!("it is ambiguous whether `{a}` and `{b}` are one state; write them alike"))
-                );
-            }
-            if sort {
-                let mut new_of_old = vec![0; order.len()];
-                order.iter().zip(0..).for_each(|(&old, new)| new_of_old[old] = new);
-                chain.renumber(|state| new_of_old[state as usize])?;
-                self.names = order.iter().map(|&old| std::mem::take(&mut self.names[old])).collect();
-                numbers.sort_unstable();
-            }
-            let field = chain.fields.declare(Role::Variable, NUMBER)?;
-            (0..).zip(numbers).try_for_each(|(state, number)| chain.fields.set(field, state, number as f64))?;
-        }
-        chain.names = Names::Text { names: self.names, _held: self.held };
-        Ok(())
-    }
-}
-
 /// Text pasted from a page often has no-break spaces.
 fn tidied(cell: &str) -> Cow<'_, str> {
     let name = plain_text(cell.trim());
@@ -173,25 +111,59 @@ fn name_in<'a>(record: &Record<'a>, column: usize) -> Result<Cow<'a, str>> {
     }
 }
 
-fn read_named_edges(chain: &mut Chain, mut records: Records<'_>, edges: Edges) -> Result<()> {
-    let Edges { columns, width, is_directed } = edges;
-    chain.is_directed = is_directed;
-    let (mut roster, mut batch) = (Roster::new(&chain.context)?, Batch::default());
-    while let Some(record) = records.next()? {
-        if columns.iter().all(|&column| record.cell(column).is_empty()) {
-            continue;
-        }
-        if let Some((_, cell)) = record.filled().find(|&(column, _)| column >= width) {
-            let remedy = "quote any name or number that holds the delimiter";
-            return Err(record.line.fault(format!("{} lies beyond the last column; {remedy}", excerpt(cell))));
-        }
-        let from = roster.place_of(&name_in(&record, columns[0])?)?;
-        let to = roster.place_of(&name_in(&record, columns[1])?)?;
-        let rate = record.number(record.cell(columns[2]), &mut batch.decimals)?;
-        batch.push(&record.line, from, to, rate)?;
-        chain.absorb(&mut batch)?;
+/// Edges whose ends are places in `mentions`, since names can be numbered only in the file's order.
+#[derive(Default)]
+struct NamedEdges {
+    batch: Batch,
+    /// Each name, as a part of `text`.
+    mentions: Vec<(Digest, Range<usize>)>,
+    text: String,
+}
+
+impl NamedEdges {
+    fn mention(&mut self, name: &str) -> u64 {
+        self.mentions.push((Digest::of(name), self.text.len()..self.text.len() + name.len()));
+        self.text += name;
+        self.mentions.len() as u64 - 1
     }
-    batch.decimals.check(&chain.source)?;
+
+    fn parse(&mut self, mut records: Records<'_>, Edges { columns, width, .. }: Edges) -> Result<()> {
+        // Sources mostly repeat.
+        let (mut source, mut from) = (Vec::new(), 0);
+        while let Some(record) = records.next()? {
+            let cells = columns.map(|column| record.cell(column));
+            if cells.iter().all(|cell| cell.is_empty()) {
+                continue;
+            }
+            if let Some(cell) = record.beyond(width) {
+                let remedy = "quote any name or number that holds the delimiter";
+                return Err(record.line.fault(format!("{} lies beyond the last column; {remedy}", excerpt(cell))));
+            }
+            if cells[0] != source || source.is_empty() {
+                from = self.mention(&name_in(&record, columns[0])?);
+                cells[0].clone_into(&mut source);
+            }
+            let to = self.mention(&name_in(&record, columns[1])?);
+            let rate = record.number(cells[2], &mut self.batch.decimals)?;
+            let is_loop = self.mentions[from as usize].0 == self.mentions[to as usize].0;
+            self.batch.push(&record.line, from, if is_loop { from } else { to }, rate)?;
+        }
+        Ok(())
+    }
+}
+
+fn read_named_edges(chain: &mut Chain, text: &mut Text<'_>, delimiter: u8, edges: Edges) -> Result<()> {
+    chain.is_directed = edges.is_directed;
+    let (mut roster, mut decimals) = (Roster::new(&chain.context)?, Decimals::default());
+    let parse = |piece: Piece<'_>, found: &mut NamedEdges| found.parse(Records::of_piece(piece, delimiter), edges);
+    text.parse_pieces(Cut::OutsideQuotes, &parse, &mut |NamedEdges { batch, mentions, text }| {
+        let places = mentions.drain(..).map(|(digest, name)| roster.place_of(digest, &text[name]));
+        batch.renumber(&places.collect::<Result<Vec<_>>>()?);
+        text.clear();
+        decimals.merge(std::mem::take(&mut batch.decimals));
+        chain.absorb(batch)
+    })?;
+    decimals.check(&chain.source)?;
     roster.hand_over(chain, true)
 }
 
@@ -203,7 +175,7 @@ fn read_square(chain: &mut Chain, mut records: Records<'_>, square: Square) -> R
     for (place, name) in (0..).zip(names.iter().flatten()) {
         let name =
             tidied(str::from_utf8(name).map_err(|_| chain.fault("the header is not UTF-8; save the file as UTF-8"))?);
-        if roster.place_of(&name)? != place {
+        if roster.place_of(Digest::of(&name), &name)? != place {
             return Err(chain.fault(format!("the header names \"{name}\" twice")));
         }
         by_letters.entry(folded(name.as_bytes())).and_modify(|place| *place = None).or_insert(Some(place));
@@ -216,7 +188,7 @@ fn read_square(chain: &mut Chain, mut records: Records<'_>, square: Square) -> R
         }
         let row = match row_names.map(|column| name_in(&record, column)).transpose()? {
             Some(name) => {
-                let row = roster.find(&name).or_else(|| *by_letters.get(&folded(name.as_bytes()))?);
+                let row = roster.find(Digest::of(&name)).or_else(|| *by_letters.get(&folded(name.as_bytes()))?);
                 let row = row.ok_or_else(|| record.line.fault(format!("no column is headed \"{name}\"")))?;
                 spellings.push((row, Box::from(name)));
                 row

@@ -3,7 +3,7 @@
 use super::chain::{Batch, Chain, Promise};
 use super::fields::Role;
 use super::line::{Decimals, Line};
-use super::text::{Piece, Text};
+use super::text::{Cut, Piece, Text};
 use crate::context::Context;
 use crate::error::Result;
 use rustc_hash::FxHashMap;
@@ -25,7 +25,8 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     let mut chain = Chain::of_rates(context, text.source.clone());
     let (header, promise) = read_header(&mut chain, &mut text)?;
     chain.states = header.states;
-    chain.read_body(&mut text, b"state", Some(promise), &|piece, batch| header.read_states(piece, batch))?;
+    chain
+        .read_body(&mut text, Cut::Before("state"), Some(promise), &|piece, batch| header.read_states(piece, batch))?;
     Ok(chain)
 }
 

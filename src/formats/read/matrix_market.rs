@@ -2,7 +2,7 @@
 
 use super::chain::{Batch, Chain, Promise};
 use super::line::{Line, fault};
-use super::text::Text;
+use super::text::{Cut, Text};
 use crate::context::Context;
 use crate::error::Result;
 use std::path::Path;
@@ -75,7 +75,7 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
         read_array(&mut chain, &mut text, banner, rows)?;
         return Ok(chain);
     }
-    chain.read_body(&mut text, b"", entries, &|piece, batch| {
+    chain.read_body(&mut text, Cut::AnyLine, entries, &|piece, batch| {
         for mut line in piece.lines() {
             let (row, column) = (line.state(1, states)?, line.state(1, states)?);
             let value = if banner.pattern { 1.0 } else { line.real(&mut batch.decimals)? };

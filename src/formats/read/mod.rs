@@ -13,6 +13,7 @@ mod line;
 mod matrix_market;
 mod npz;
 mod records;
+mod roster;
 mod shape;
 mod text;
 mod tra;

@@ -1,7 +1,7 @@
 //! The rows of a CSV file, with their line numbers.
 
 use super::line::{Decimals, Line, fault};
-use super::text::{LONGEST_LINE, Text};
+use super::text::{LONGEST_LINE, Piece, Text};
 use crate::error::{Error, Result};
 use csv::{ByteRecord, ErrorKind, Reader, ReaderBuilder, Terminator};
 use std::io::{self, Read};
@@ -32,7 +32,7 @@ pub fn filled(cells: &ByteRecord) -> impl Iterator<Item = (usize, &[u8])> {
 
 /// Stops a row that never ends, as after a stray quote.
 struct Bounded<'a> {
-    text: Text<'a>,
+    text: Box<dyn Read + 'a>,
     taken: usize,
 }
 
@@ -58,6 +58,14 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     pub fn new(text: Text<'a>, delimiter: u8) -> Self {
         let (source, lines_before) = (text.source.clone(), text.last_line());
+        Self::of(Box::new(text), delimiter, source, lines_before)
+    }
+
+    pub fn of_piece(piece: Piece<'a>, delimiter: u8) -> Self {
+        Self::of(Box::new(piece.bytes), delimiter, piece.source.into(), piece.line - 1)
+    }
+
+    fn of(text: Box<dyn Read + 'a>, delimiter: u8, source: String, lines_before: u64) -> Self {
         let reader = parser(delimiter).from_reader(Bounded { text, taken: 0 });
         Self { reader, cells: ByteRecord::new(), source, lines_before }
     }
@@ -87,6 +95,11 @@ impl<'a> Record<'a> {
 
     pub fn filled(&self) -> impl Iterator<Item = (usize, &'a [u8])> + use<'a> {
         filled(self.cells)
+    }
+
+    /// The first cell that is not empty, from this column on.
+    pub fn beyond(&self, width: usize) -> Option<&'a [u8]> {
+        (width..self.cells.len()).map(|column| self.cell(column)).find(|cell| !cell.is_empty())
     }
 
     pub fn number(&self, cell: &[u8], decimals: &mut Decimals) -> Result<f64> {

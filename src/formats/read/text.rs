@@ -29,11 +29,45 @@ pub struct Text<'a> {
     lacks_line_feeds: Option<bool>,
 }
 
+/// Where a piece may start.
+#[derive(Clone, Copy)]
+pub enum Cut {
+    AnyLine,
+    /// At a line that starts with this word.
+    Before(&'static str),
+    OutsideQuotes,
+}
+
+impl Cut {
+    /// The last such place in `bytes`, which start at one.
+    fn last_in(self, bytes: &[u8]) -> Option<usize> {
+        let mut starts = memchr::memrchr_iter(b'\n', bytes).map(|end| end + 1);
+        match self {
+            Self::AnyLine => starts.next(),
+            Self::Before(word) => starts.find(|&start| {
+                let indent = bytes[start..].iter().take_while(|byte| b" \t".contains(byte)).count();
+                bytes[start + indent..].starts_with(word.as_bytes())
+            }),
+            Self::OutsideQuotes => {
+                let quotes = |bytes: &[u8]| memchr::memchr_iter(b'"', bytes).count();
+                let (mut before, mut end) = (quotes(bytes), bytes.len());
+                let is_outside = |&start: &usize| {
+                    before -= quotes(&bytes[start..std::mem::replace(&mut end, start)]);
+                    before % 2 == 0
+                };
+                // A quote that stays open for a whole piece is a stray, as in 5" disk.
+                starts.find(is_outside).or_else(|| Self::AnyLine.last_in(bytes).filter(|_| bytes.len() > PIECE / 2))
+            }
+        }
+    }
+}
+
 /// Whole lines of a file.
 pub struct Piece<'a> {
-    bytes: &'a [u8],
-    line: u64,
-    source: &'a str,
+    pub bytes: &'a [u8],
+    /// The number of the first.
+    pub line: u64,
+    pub source: &'a str,
 }
 
 impl<'a> Piece<'a> {
@@ -180,16 +214,12 @@ impl<'a> Text<'a> {
     }
 
     /// Moves whole records into `out`, and gives the number of their first line.
-    fn take_piece(&mut self, opening: &[u8], out: &mut Vec<u8>) -> Result<Option<u64>> {
+    fn take_piece(&mut self, cut: Cut, out: &mut Vec<u8>) -> Result<Option<u64>> {
         let length = loop {
             let unread = &self.buffer[self.start..];
-            let opens = |&end: &usize| {
-                let indent = unread[end + 1..].iter().take_while(|byte| b" \t".contains(byte)).count();
-                unread[end + 1 + indent..].starts_with(opening)
-            };
-            match memchr::memrchr_iter(b'\n', unread).find(opens) {
+            match cut.last_in(unread) {
                 _ if self.ended => break unread.len(),
-                Some(end) => break end + 1,
+                Some(start) => break start,
                 None => self.read_more()?,
             }
         };
@@ -201,12 +231,12 @@ impl<'a> Text<'a> {
         Ok((length > 0).then_some(first))
     }
 
-    /// Parses the rest on several threads, in pieces whose first line starts with `opening`.
+    /// Parses the rest on several threads, in pieces.
     /// `commit` takes the results in the file's order, so threads change neither them nor which
     /// fault is reported.
     pub fn parse_pieces<T: Default>(
         &mut self,
-        opening: &[u8],
+        cut: Cut,
         parse: &(dyn Fn(Piece<'_>, &mut T) -> Result<()> + Sync),
         commit: &mut (dyn FnMut(&mut T) -> Result<()> + Send),
     ) -> Result<()> {
@@ -226,7 +256,7 @@ impl<'a> Text<'a> {
                 let (taken, ticket) = {
                     let (text, tickets) = &mut *reader.lock().unwrap_or_else(PoisonError::into_inner);
                     *tickets += 1;
-                    (text.take_piece(opening, &mut bytes), *tickets - 1)
+                    (text.take_piece(cut, &mut bytes), *tickets - 1)
                 };
                 let outcome = taken.and_then(|line| {
                     line.map(|line| parse(Piece { bytes: &bytes, line, source: &source }, &mut parsed)).transpose()

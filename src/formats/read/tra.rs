@@ -3,7 +3,7 @@
 use super::chain::{Batch, Chain, MOST_STATES, Promise};
 use super::companions;
 use super::line::Line;
-use super::text::Text;
+use super::text::{Cut, Text};
 use crate::context::Context;
 use crate::error::Result;
 use std::path::Path;
@@ -15,7 +15,7 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     let mut chain = Chain::of_rates(context, text.source.clone());
     let promise = read_header(&mut chain, &mut text)?;
     let (first, limit) = (chain.first_number, if promise.is_some() { chain.states } else { MOST_STATES });
-    chain.read_body(&mut text, b"", promise, &|piece, batch| {
+    chain.read_body(&mut text, Cut::AnyLine, promise, &|piece, batch| {
         for mut line in piece.lines() {
             if line.take("-") {
                 batch.labels.push(("init".into(), line.state(first, limit)?));
