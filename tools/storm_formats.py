@@ -52,9 +52,9 @@ class Solver:
 def questions(chain: Any) -> list[str]:
     labels = sorted(set(chain.labeling.get_labels()) - {"init"})
     formulas = [f'{operator} "{label}" ]' for label in labels for operator in ("P=? [ F[2,2]", "P=? [ F<=3")]
-    return formulas + [
-        f'R{{"{name}"}}=? [ {path} ]' for name in sorted(chain.reward_models) for path in ("C<=5", "I=2")
-    ]
+    for name, reward in sorted(chain.reward_models.items()):
+        formulas += [f'R{{"{name}"}}=? [ C<=5 ]'] + [f'R{{"{name}"}}=? [ I=2 ]'] * reward.has_state_rewards
+    return formulas
 
 
 def storm_values(chain: Any, formulas: list[str]) -> list[float]:

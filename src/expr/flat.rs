@@ -61,7 +61,7 @@ fn rebuild(nodes: Vec<Node>) -> Option<Expr> {
         let count = match &node {
             Node::Constant(_) | Node::Field(_) => 0,
             Node::Unary(_) => 1,
-            Node::Lookup(table, count) => table.has_width(*count).then_some(*count)?,
+            Node::Lookup(_, count) => *count,
             Node::Chain(operators) => operators.len() + 1,
             Node::All(count) | Node::Any(count) | Node::Cases(count) | Node::Product(count) => *count,
         };

@@ -7,7 +7,7 @@ mod lookup;
 mod operator;
 
 pub use columns::Program;
-pub use lookup::Lookup;
+pub use lookup::{Findings, Lookup};
 pub use operator::{Binary, Fault, Unary};
 
 use serde::{Deserialize, Serialize};

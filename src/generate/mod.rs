@@ -56,8 +56,6 @@ impl StateSpace {
     pub fn into_store(self, key: Option<Key>) -> Result<Store> {
         let (context, mut vocabulary) = (self.context.clone(), self.reachable.model().vocabulary.clone());
         vocabulary.variables.truncate(self.variables);
-        let factors = self.reachable.model().events.iter().flat_map(|event| &event.factors);
-        factors.for_each(|factor| factor.add_findings(&mut vocabulary));
         let Plan { ranking, initial, tiling, source } = self.into_plan()?;
         let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &source, key)?);
         Ok(Store { matrix, vocabulary, initial, states: Arc::new(ranking), all_reachable: true })

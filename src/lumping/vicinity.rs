@@ -65,8 +65,7 @@ impl Vicinity {
                 }
                 Ok(())
             })?;
-        let mut vocabulary = model.vocabulary.clone();
-        model.events.iter().flat_map(|event| &event.factors).for_each(|factor| factor.add_findings(&mut vocabulary));
+        let vocabulary = model.vocabulary.clone();
         let matrix = Matrix::from_triples(context, states.len() as u64, &transitions)?.into();
         let store = Store {
             matrix,

@@ -135,10 +135,6 @@ pub trait Factor: Send + Sync {
     fn rules(&self) -> Option<Vec<Rule>> {
         None
     }
-
-    /// Called once `moves` has been asked about every reachable state in which the event may fire,
-    /// so that a factor with no rules can add to the rewards what it has found out on the way.
-    fn add_findings(&self, _vocabulary: &mut Vocabulary) {}
 }
 
 /// One move of a factor, made where `guard` holds and `rate` is positive.

@@ -31,6 +31,8 @@ pub struct Outcome {
     pub ends: Vec<(Vec<i32>, f64)>,
     /// The expected number of firings of each immediate transition that fires.
     pub firings: BTreeMap<usize, f64>,
+    /// The tokens in every marking on the way, the ends included.
+    pub passed: Vec<Vec<i32>>,
 }
 
 impl Dynamics {
@@ -120,13 +122,12 @@ impl Dynamics {
                 self.fault(steps[0][0].transition, &whole(&markings[0]), cause)
             }
         })?;
-        let mut outcome = Outcome { ends: Vec::new(), firings: BTreeMap::new() };
-        for ((tokens, steps), visits) in markings.into_iter().zip(steps).zip(visits).filter(|(_, visits)| *visits > 0.0)
-        {
-            steps.iter().for_each(|step| *outcome.firings.entry(step.transition).or_default() += visits * step.chance);
-            outcome.ends.extend(steps.is_empty().then_some((tokens, visits)));
+        let (mut ends, mut firings) = (Vec::new(), BTreeMap::new());
+        for ((tokens, steps), visits) in markings.iter().zip(steps).zip(visits).filter(|(_, visits)| *visits > 0.0) {
+            steps.iter().for_each(|step| *firings.entry(step.transition).or_default() += visits * step.chance);
+            ends.extend(steps.is_empty().then(|| (tokens.clone(), visits)));
         }
-        Ok(outcome)
+        Ok(Outcome { ends, firings, passed: markings })
     }
 
     /// The enabled transitions of the highest priority, with their probabilities.

@@ -2,12 +2,13 @@
 
 use super::cascade::{Dynamics, Firing};
 use super::net::{Net, Timing};
+use super::regions::{self, Region, threshold};
 use crate::error::{Error, Result};
-use crate::expr::{Binary, Expr, Type};
+use crate::expr::{Binary, Expr, Findings, Type};
 use crate::model::{Event, Factor, Model, Reward, Rule, Start, Variable, Vocabulary};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub fn model(source: &str, net: Net) -> Result<Model> {
     if net.places.is_empty() {
@@ -27,7 +28,9 @@ pub fn model(source: &str, net: Net) -> Result<Model> {
     let (immediate, timed): (Vec<_>, Vec<_>) =
         (0..net.transitions.len()).partition(|&it| dynamics.transitions[it].priority.is_some());
     let wakes = wake_ups(&net, &dynamics, &immediate);
-    let events = timed.iter().map(|&transition| event(&dynamics, transition, woken(&wakes, transition))).collect();
+    let mut events =
+        Events { dynamics: dynamics.clone(), list: Vec::new(), throughputs: vec![Vec::new(); net.transitions.len()] };
+    timed.into_iter().for_each(|transition| events.add(transition, woken(&wakes, transition)));
 
     let marking: Vec<_> = net.places.iter().map(|place| place.tokens).collect();
     let everywhere: Vec<_> = (0..marking.len()).collect();
@@ -38,19 +41,15 @@ pub fn model(source: &str, net: Net) -> Result<Model> {
         state: Some(Expr::Field(field)),
         transition: None,
     });
-    // What immediate transitions earn is added once the markings are known.
-    let throughputs = dynamics.transitions.iter().map(|firing| {
-        let rate = if firing.priority.is_none() { rate_where_enabled(&firing.rule) } else { Expr::Constant(0.0) };
-        Reward { name: firing.name.clone(), state: None, transition: Some(rate) }
+    let throughputs = (dynamics.transitions.iter().zip(events.throughputs)).map(|(firing, terms)| Reward {
+        name: firing.name.clone(),
+        state: None,
+        transition: Some(Expr::sum(terms)),
     });
     let rewards = tokens.chain(throughputs).collect();
     let vocabulary =
         Vocabulary { variables: dynamics.places.clone(), definitions: net.definitions, labels: Vec::new(), rewards };
-    Ok(Model { vocabulary, start: Start::Distribution(start), events })
-}
-
-fn rate_where_enabled(rule: &Rule) -> Expr {
-    Expr::choose(rule.guard.clone(), rule.rate.clone(), Expr::Constant(0.0))
+    Ok(Model { vocabulary, start: Start::Distribution(start), events: events.list })
 }
 
 fn by_priority(dynamics: &Dynamics, immediates: impl IntoIterator<Item = usize>) -> Vec<usize> {
@@ -61,12 +60,8 @@ fn by_priority(dynamics: &Dynamics, immediates: impl IntoIterator<Item = usize>)
 
 /// Whether adding `change` to a place that `condition` reads can make it true.
 fn may_satisfy(condition: &Expr, change: &Expr) -> bool {
-    let (Expr::Chain(first, rest), Some(change)) = (condition, change.as_constant()) else { return true };
-    match (&**first, &rest[..]) {
-        (Expr::Field(_), [(Binary::Greater | Binary::GreaterOrEqual, Expr::Constant(_))]) => change > 0.0,
-        (Expr::Field(_), [(Binary::Less | Binary::LessOrEqual, Expr::Constant(_))]) => change < 0.0,
-        _ => true,
-    }
+    let (Some((_, (low, high))), Some(change)) = (threshold(condition), change.as_constant()) else { return true };
+    if change > 0.0 { low > 0 } else { high < i64::MAX }
 }
 
 /// For each transition, the immediate ones to which its firing can give concession.
@@ -107,42 +102,70 @@ fn read(rule: &Rule) -> Vec<usize> {
     Expr::fields_of([&rule.guard, &rule.rate].into_iter().chain(rule.updates.iter().map(|(_, update)| update)))
 }
 
-/// The places that the woken transitions touch go to one factor, and the rate and all other
-/// places to another.
-fn event(dynamics: &Arc<Dynamics>, transition: usize, woken: BTreeSet<usize>) -> Event {
-    let Firing { name, rule, .. } = &dynamics.transitions[transition];
-    let rules = || woken.iter().map(|&immediate| &dynamics.transitions[immediate].rule);
-    let touched: BTreeSet<_> = rules().flat_map(read).collect();
-    let (inner, outer) = rule.updates.iter().cloned().partition(|(place, _)| touched.contains(place));
-    let own = Rule { updates: outer, ..rule.clone() };
-    let mut factors: Vec<Arc<dyn Factor>> = vec![Arc::new(Timed {
-        dynamics: dynamics.clone(),
-        transition,
-        reads: read(&own),
-        writes: written(&own).collect(),
-        rule: own,
-    })];
-    if !woken.is_empty() {
-        let local = rule
-            .guard
-            .conjuncts()
-            .iter()
-            .filter(|condition| condition.fields().iter().all(|place| touched.contains(place)));
-        let opening = Rule { guard: Expr::all(local.cloned()), rate: Expr::Constant(1.0), updates: inner };
-        factors.push(Arc::new(Cascade {
-            dynamics: dynamics.clone(),
-            transition,
-            reads: Vec::from_iter(&touched | &read(&opening).into_iter().collect()),
-            writes: Vec::from_iter(rules().chain([&opening]).flat_map(written).collect::<BTreeSet<_>>()),
-            immediates: by_priority(dynamics, woken.iter().copied()),
-            opening,
-            firings: Mutex::default(),
-        }));
-    }
-    Event { name: name.clone(), guards: rule.guard.conjuncts().to_vec(), factors }
+struct Events {
+    dynamics: Arc<Dynamics>,
+    list: Vec<Event>,
+    /// For each transition, the terms of its firings per unit of time.
+    throughputs: Vec<Vec<Expr>>,
 }
 
-/// A timed transition's rate, and its effect on places that no immediate transition then touches.
+impl Events {
+    /// Adds a timed transition. The places that the woken transitions touch belong to its cascade.
+    fn add(&mut self, transition: usize, woken: BTreeSet<usize>) {
+        let dynamics = self.dynamics.clone();
+        let rule = &dynamics.transitions[transition].rule;
+        let rate = Expr::choose(rule.guard.clone(), rule.rate.clone(), Expr::Constant(0.0));
+        self.throughputs[transition].push(rate.clone());
+        let rules = || woken.iter().map(|&immediate| &dynamics.transitions[immediate].rule);
+        let touched: BTreeSet<_> = rules().flat_map(read).collect();
+        let (inner, outer) = rule.updates.iter().cloned().partition(|(place, _)| touched.contains(place));
+        let own = Rule { updates: outer, ..rule.clone() };
+        let is_local = |condition: &&Expr| condition.fields().iter().all(|place| touched.contains(place));
+        let guard = Expr::all(rule.guard.conjuncts().iter().filter(is_local).cloned());
+        let opening = Rule { guard, rate: Expr::Constant(1.0), updates: inner };
+        let writes = Vec::from_iter(rules().chain([&opening]).flat_map(written).collect::<BTreeSet<_>>());
+        let immediates = by_priority(&dynamics, woken.iter().copied());
+        if let Some(regions) = regions::find(&dynamics, transition, &opening, &immediates, &writes) {
+            return regions.iter().for_each(|region| self.add_region(transition, &own, &rate, &writes, region));
+        }
+        let (reads, firings) = (Vec::from_iter(&touched | &read(&opening).into_iter().collect()), Findings::default());
+        for &immediate in &immediates {
+            self.throughputs[immediate].push(Expr::product([rate.clone(), firings.lookup(immediate, &reads)]));
+        }
+        let cascade = Cascade { dynamics: dynamics.clone(), transition, opening, immediates, reads, writes, firings };
+        self.add_event(transition, own, Some(Arc::new(cascade)));
+    }
+
+    /// Adds an event for each way in which the cascade ends.
+    fn add_region(&mut self, transition: usize, own: &Rule, rate: &Expr, places: &[usize], region: &Region) {
+        let condition = region.condition();
+        for (&immediate, &times) in &region.outcome.firings {
+            self.throughputs[immediate].push(Expr::product([condition.clone(), rate.clone(), Expr::Constant(times)]));
+        }
+        let further = condition.conjuncts().iter().filter(|bound| !own.guard.conjuncts().contains(bound));
+        let guard = Expr::all([&own.guard].into_iter().chain(further).cloned());
+        for (changes, chance) in &region.outcome.ends {
+            let shift = |(&place, &change): (_, &i32)| {
+                (place, Expr::binary(Binary::Add, Expr::Field(place), Expr::Constant(change.into())))
+            };
+            let mut updates = own.updates.clone();
+            updates.extend(places.iter().zip(changes).filter(|(_, change)| **change != 0).map(shift));
+            updates.sort_by_key(|(place, _)| *place);
+            let rate = Expr::product([own.rate.clone(), Expr::Constant(*chance)]);
+            self.add_event(transition, Rule { guard: guard.clone(), rate, updates }, None);
+        }
+    }
+
+    fn add_event(&mut self, transition: usize, rule: Rule, cascade: Option<Arc<dyn Factor>>) {
+        let (name, guards) = (self.dynamics.transitions[transition].name.clone(), rule.guard.conjuncts().to_vec());
+        let (reads, writes) = (read(&rule), written(&rule).collect());
+        let timed: Arc<dyn Factor> =
+            Arc::new(Timed { dynamics: self.dynamics.clone(), transition, rule, reads, writes });
+        self.list.push(Event { name, guards, factors: [timed].into_iter().chain(cascade).collect() });
+    }
+}
+
+/// A timed firing, or as much of it as a rule can say.
 struct Timed {
     dynamics: Arc<Dynamics>,
     transition: usize,
@@ -173,7 +196,8 @@ impl Factor for Timed {
     }
 }
 
-/// The rest of a timed firing with the immediate ones that follow. Its rates are probabilities.
+/// The rest of a timed firing with the immediate ones that follow, worked out marking by marking.
+/// Its rates are probabilities.
 struct Cascade {
     dynamics: Arc<Dynamics>,
     transition: usize,
@@ -181,8 +205,8 @@ struct Cascade {
     immediates: Vec<usize>,
     reads: Vec<usize>,
     writes: Vec<usize>,
-    /// For each immediate transition, its expected firings by the tokens of `reads` beforehand.
-    firings: Mutex<BTreeMap<usize, BTreeMap<Vec<i32>, f64>>>,
+    /// The expected firings of each immediate transition, by the tokens of `reads` beforehand.
+    firings: Findings,
 }
 
 impl Factor for Cascade {
@@ -201,22 +225,8 @@ impl Factor for Cascade {
         let tokens = self.dynamics.fire(self.transition, &self.opening, marking, &self.writes)?;
         let outcome = self.dynamics.settle(&self.immediates, &self.writes, tokens, marking)?;
         outcome.ends.iter().for_each(|(tokens, chance)| emit(*chance, tokens));
-        let mut firings = self.firings.lock().unwrap_or_else(PoisonError::into_inner);
-        for (immediate, times) in outcome.firings {
-            firings
-                .entry(immediate)
-                .or_default()
-                .insert(self.reads.iter().map(|&place| marking[place]).collect(), times);
-        }
+        self.firings
+            .insert(self.reads.iter().map(|&place| marking[place]).collect(), outcome.firings.into_iter().collect());
         Ok(())
-    }
-
-    fn add_findings(&self, vocabulary: &mut Vocabulary) {
-        let rate = rate_where_enabled(&self.dynamics.transitions[self.transition].rule);
-        for (immediate, times) in &*self.firings.lock().unwrap_or_else(PoisonError::into_inner) {
-            let earned = &mut vocabulary.rewards[self.dynamics.places.len() + immediate].transition;
-            let share = Expr::product([rate.clone(), Expr::lookup(&self.reads, times)]);
-            *earned = Some(Expr::sum(earned.take().into_iter().chain([share])));
-        }
     }
 }

@@ -9,6 +9,7 @@ mod formula;
 mod great_spn;
 mod net;
 mod pnml;
+mod regions;
 mod vanishing;
 mod xml;
 

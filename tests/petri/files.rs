@@ -62,6 +62,23 @@ fn pnml_capacities_definitions_and_inhibitors() {
 }
 
 #[test]
+fn the_public_interface_gives_the_throughput_of_immediate_transitions() {
+    // A constant weight gives plain rules, and one that reads the marking a table.
+    for weight in ["3", "3 * #choice"] {
+        let nodes = format!(
+            "<place name=\"idle\" marking=\"1\"/><place name=\"choice\"/><transition name=\"ask\" type=\"EXP\" delay=\"2\"/>\
+             <transition name=\"yes\" type=\"IMM\" weight=\"{weight}\"/><transition name=\"no\" type=\"IMM\"/>"
+        );
+        let moves = [("idle", "ask", "choice"), ("choice", "yes", "idle"), ("choice", "no", "idle")];
+        let arcs = moves.map(|(from, by, to)| arc("INPUT", from, by, 1) + &arc("OUTPUT", by, to, 1)).concat();
+        let solver = ctmc::Solver::new();
+        let chain = solver.load(&ctmc::Input::text("n.PNPRO", project(&nodes, &arcs))).unwrap();
+        let solution = solver.steady_state(&chain, &ctmc::Query::new()).unwrap().proved().unwrap();
+        assert!(solution.get("yes").unwrap().contains(1.5) && solution.get("no").unwrap().contains(0.5));
+    }
+}
+
+#[test]
 fn refusals_name_the_culprit() {
     let timed = |attributes: &str| drain(&format!("type=\"EXP\" {attributes}"), "1");
     let source = |attributes| {
