@@ -37,6 +37,8 @@ pub struct Excursion<'a> {
     /// The relative error of the total, and the aim's floor that it was proved with.
     pub error: f64,
     floor: f64,
+    /// That floor as an entry of x.
+    level: f64,
     /// The passes that x took, which says how long w may take.
     passes: u64,
 }
@@ -64,6 +66,7 @@ impl<'a> Excursion<'a> {
             amplification: None,
             error: f64::INFINITY,
             floor: 1.0,
+            level: 0.0,
             passes: 0,
         })
     }
@@ -90,7 +93,7 @@ impl<'a> Excursion<'a> {
             Err(trouble) => return Ok(Some(trouble)),
         };
         // A stall at a small defect is the mark of a well, and w shows where that is.
-        let provable = approach.defect.size <= ROUGH
+        let provable = approach.defect.size <= if approach.ending == Ending::Stuck { 1e-4 } else { ROUGH }
             && (self.w.is_some() || matches!(approach.ending, Ending::Reached | Ending::Stuck));
         let trouble = if provable { self.prove(solver, &approach, aim)? } else { Trouble::of(approach.ending, None) };
         if approach.ending == Ending::Stuck {
@@ -176,8 +179,13 @@ impl<'a> Excursion<'a> {
         let mut run = solver.begin(Task { system, load: &load, levels: None, positive: true, stage: "solving" }, 0)?;
         let mut strength = self.strength;
         let mut stages = 0;
-        let (outcome, floor) = loop {
-            let floor = floor_for(&survey, strength);
+        let mut floor = self.level;
+        let outcome = loop {
+            // A new floor costs the accelerator its history, so a small change is ignored.
+            let better = floor_for(&survey, strength);
+            if !(0.1..10.0).contains(&(better / floor)) {
+                floor = better;
+            }
             let target = if rough { ROUGH } else { wanted(&survey, strength).max(noise).min(ROUGH) };
             let outcome = run.converge(x, floor, target, false)?;
             (survey, strength) = (setting.survey(x)?, outcome.right.strength);
@@ -190,9 +198,9 @@ impl<'a> Excursion<'a> {
                 return Ok(Err(Trouble::Suspect(peak)));
             }
             stages += 1;
-            let settled = outcome.defect.size <= 2.0 * next.max(noise) && floor_for(&survey, strength) > 0.1 * floor;
+            let settled = outcome.defect.size <= 2.0 * next.max(noise) && floor_for(&survey, strength) >= 0.1 * floor;
             if outcome.ending != Ending::Reached || settled || stages == 8 {
-                break (outcome, floor);
+                break outcome;
             }
             rough = false;
         };
@@ -203,7 +211,7 @@ impl<'a> Excursion<'a> {
             outcome.ending == Ending::Reached || (outcome.ending == Ending::Stuck && outcome.defect.size < 1e3 * noise);
         let refines = at_noise && target < noise && target < outcome.defect.size;
         let (turnover, Outcome { ending, defect, .. }) = (turnover(&survey, strength), outcome);
-        self.strength = strength;
+        (self.strength, self.level) = (strength, floor);
         if self.setting.is_closed() && (self.w.is_none() || survey.peak_flow() > 2.0 * survey.inlet_flow) {
             self.setting.move_references(&survey);
         }

@@ -10,8 +10,10 @@ use crate::methods::linear::{Ending, Solver, knob};
 
 /// Passes after which elimination is first considered in place of an iteration that still advances.
 const FIRST_PASS_LIMIT: u64 = 600;
+/// From this budget on, elimination is tried whatever it is expected to cost.
+const DESPERATE_BUDGET: f64 = 30_000.0;
 /// Each stall doubles the patience, so the last one has taken 16,000 passes or more.
-const MOST_STALLS: u32 = 8;
+const MOST_STALLS: u32 = 7;
 /// Rounds in a row that may fail to narrow the bounds.
 const MOST_IDLE_ROUNDS: u32 = 3;
 /// An answer that errs so much more than the total does is taken to lie below the floor.
@@ -139,13 +141,15 @@ pub fn choose<A>(
         return eliminate(f64::INFINITY)?.ok_or_else(refusal);
     }
     let mut eliminated = None;
+    let estimate = (goal.method == Method::Auto).then(|| direct::estimate(engine)).transpose()?;
     let mut hand_over = |budget: f64| {
-        if goal.method == Method::Auto && eliminated.is_none() && knob("NODIRECT", 0.0) == 0.0 {
+        // The estimate is far too high for a chain in a poor order, but even to find that out is costly.
+        let worthwhile = estimate.is_some_and(|estimate| estimate.passes <= budget || budget >= DESPERATE_BUDGET);
+        if worthwhile && eliminated.is_none() && knob("NODIRECT", 0.0) == 0.0 {
             eliminated = unless_late(eliminate(budget))?;
         }
         Ok(eliminated.as_ref().is_some_and(|answer| !is_short(answer)))
     };
-    let estimate = (goal.method == Method::Auto).then(|| direct::estimate(engine)).transpose()?;
     let settled = match estimate {
         Some(estimate) if estimate.promising => hand_over(4.0 * estimate.passes)?,
         _ => false,

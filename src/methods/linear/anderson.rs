@@ -3,163 +3,197 @@
 //! With g[i] the smoother's last outputs, newest first, and f[i] what it changed to give them:
 //! γ minimises ‖f[0] + Σ γ[i] (f[i] − f[0])‖, and the next input is g[0] + Σ γ[i] (g[i] − g[0]).
 //!
-//! The norm weighs each state by its own scale, so that rare states converge with the rest. As the
-//! weights move with the iterate, the normal equations are formed afresh at each step.
+//! Two departures. Each change is taken relative to its state's scale, so that rare states converge
+//! with the rest. And only a random sketch of it is kept (Clarkson and Woodruff 2013, Low rank
+//! approximation and regression in input sparsity time), which halves the vectors and their traffic.
 //!
-//! Cost: 2 · depth − 1 vectors, each read once per application of the smoother.
+//! Cost: `depth` vectors, each read once per application of the smoother.
 
 use super::lanes::{CHUNK, largest, rough_dot};
-use super::splitting::{Iteration, Smoother};
-use crate::engine::{Max, Sum, Vector};
+use super::splitting::{Iteration, Smoother, copy};
+use crate::engine::{Max, Tally, Vector};
 use crate::error::Result;
+use serde::{Deserialize, Serialize};
 
-/// A column is dropped if so little of its square is independent of the newer ones.
-const DEPENDENT: f64 = 1e-13;
+/// A difference is dropped if so little of it is independent of the newer ones.
+const DEPENDENT: f64 = 1e-9;
+/// No entry of a positive solution is mixed to less than this part of its value.
+const SHRINKAGE: f64 = 0.25;
+/// While a state gains this part of its value in one application, flow is still spreading. Older
+/// outputs then look better only because they have not arrived, and mixing would hold it back.
+const SPREADING: f64 = 0.5;
 
 pub struct Anderson {
     depth: usize,
-    /// One for each output before the newest; absent until there is an output.
-    gammas: Option<Vec<f64>>,
+    /// Of the changes, newest first. The outputs before the newest are the working vectors from
+    /// the second on. The first holds the last input, which is all that a depth of 1 can mix with.
+    sketches: Vec<Sketch>,
+    /// The floor that they were weighed with.
+    floor: f64,
 }
 
 impl Anderson {
     pub fn new(depth: usize) -> Self {
-        Self { depth, gammas: None }
-    }
-
-    pub fn vectors(depth: usize) -> usize {
-        2 * depth - 1
-    }
-
-    /// Files `v` as the newest of `outputs`, and replaces it by the mixture, with a copy in `input`.
-    fn mix(&self, smoother: &Smoother<'_>, v: &mut Vector, input: &mut Vector, outputs: &mut [Vector]) -> Result<()> {
-        let engine = smoother.system.engine;
-        let (Some(gammas), Some((oldest, newer))) = (&self.gammas, outputs.split_last_mut()) else {
-            return copy(smoother, v, input);
-        };
-        let newer: Vec<&Vector> = newer.iter().take(gammas.len()).collect();
-        let least = if smoother.positive { 0.0 } else { f64::NEG_INFINITY };
-        engine.zip_many(
-            &mut [v, input, oldest],
-            &newer,
-            #[inline(always)]
-            |_, pieces, newer| {
-                let [v, input, oldest] = pieces else { unreachable!("three vectors were given") };
-                for start in (0..v.len()).step_by(CHUNK) {
-                    let end = v.len().min(start + CHUNK);
-                    let (v, input, oldest) = (&mut v[start..end], &mut input[start..end], &mut oldest[start..end]);
-                    let mut steps = [0.0; CHUNK];
-                    for (index, gamma) in gammas.iter().enumerate() {
-                        let older = newer.get(index).map_or(&*oldest, |piece| &piece[start..end]);
-                        for ((step, older), newest) in steps.iter_mut().zip(older).zip(&*v) {
-                            *step += gamma * (older - newest);
-                        }
-                    }
-                    for (((v, input), oldest), step) in v.iter_mut().zip(input).zip(oldest).zip(&steps) {
-                        *oldest = *v;
-                        let mixed = *v + step;
-                        *v = if mixed < least { least } else { mixed };
-                        *input = *v;
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        outputs.rotate_right(1);
-        Ok(())
+        Self { depth, sketches: Vec::new(), floor: 0.0 }
     }
 }
 
 impl Iteration for Anderson {
     fn advance(&mut self, smoother: &Smoother<'_>, v: &mut Vector, work: &mut [Vector]) -> Result<Option<f64>> {
-        let (changes, outputs) = work[..Self::vectors(self.depth)].split_at_mut(self.depth);
-        changes.rotate_right(1);
-        let (change, older) = changes.split_at_mut(1);
-        self.mix(smoother, v, &mut change[0], outputs)?;
-        smoother.apply(v, &mut [])?;
+        if self.floor != smoother.scale.floor {
+            self.floor = smoother.scale.floor;
+            self.reset();
+        }
+        let work = &mut work[..self.depth];
+        if self.sketches.is_empty() {
+            copy(smoother, v, &mut work[0])?;
+        } else {
+            mix(smoother, &least_squares(&self.sketches), v, work)?;
+        }
+        // With one vector, an output is at hand later only if it goes in unmixed.
+        let kept = if self.depth == 1 { usize::from(self.sketches.len() == 1) } else { self.depth - 1 };
+        self.sketches.truncate(kept);
 
-        let older = &older[..self.gammas.as_ref().map_or(0, |gammas| (gammas.len() + 1).min(self.depth - 1))];
-        let (Max(size), products) = correlate(smoother, v, &mut change[0], older)?;
-        self.gammas = least_squares(&products, older.len());
+        smoother.apply(v, &mut [])?;
+        let (Max(size), Max(growth), sketch) = sketch(smoother, v, &work[0])?;
+        self.sketches.insert(0, sketch);
+        if !size.is_finite() || (smoother.spreads && growth > SPREADING) {
+            self.reset();
+        }
         Ok(Some(size))
     }
 
     fn reset(&mut self) {
-        self.gammas = None;
+        self.sketches.clear();
     }
 }
 
-pub(super) fn copy(smoother: &Smoother<'_>, from: &Vector, to: &mut Vector) -> Result<()> {
-    smoother.system.engine.zip([to], [from], |_, [to], [from]| {
-        to.copy_from_slice(from);
-        Ok(())
-    })
-}
-
-/// Turns `change` from the smoother's input into f[0]. Gives its largest weighted entry, and for
-/// each older f[i], the products of f[i] − f[0] with f[0] and with the differences up to its own.
-fn correlate(smoother: &Smoother<'_>, v: &Vector, change: &mut Vector, older: &[Vector]) -> Result<(Max, Vec<Sum>)> {
-    let inputs: Vec<&Vector> = [v, smoother.scale.vector.unwrap_or(v)].into_iter().chain(older).collect();
-    let (floor, count) = (smoother.scale.floor, older.len());
+/// Files `v` as the newest of the outputs, and replaces it and the input by the mixture.
+fn mix(smoother: &Smoother<'_>, gammas: &[f64], v: &mut Vector, work: &mut [Vector]) -> Result<()> {
+    let (input, outputs) = work.split_at_mut(1);
+    let (newer, oldest) = outputs.split_at_mut(outputs.len().saturating_sub(1));
+    let newer: Vec<&Vector> = newer.iter().take(gammas.len()).collect();
+    let mut written: Vec<&mut Vector> = [v].into_iter().chain(input).chain(oldest).collect();
+    let positive = smoother.positive;
     smoother.system.engine.zip_many(
-        &mut [change],
-        &inputs,
+        &mut written,
+        &newer,
         #[inline(always)]
-        |_, pieces, inputs| {
-            let mut columns = vec![[0.0; CHUNK]; count + 1];
-            let mut products = vec![0.0; count * (count + 3) / 2];
-            let mut weights = [0.0; CHUNK];
-            let mut size = 0.0;
-            for (change, start) in pieces[0].chunks_mut(CHUNK).zip((0..).step_by(CHUNK)) {
-                let length = change.len();
-                let states = inputs[0][start..].iter().zip(&inputs[1][start..]).zip(&mut columns[0]);
-                for ((change, weight), ((v, level), column)) in change.iter_mut().zip(&mut weights).zip(states) {
-                    *change = v - *change;
-                    *weight = 1.0 / (level.abs() + floor);
-                    *column = *change * *weight;
-                }
-                size = largest([size, largest(columns[0][..length].iter().copied())].into_iter());
-                for (column, older) in columns[1..].iter_mut().zip(&inputs[2..]) {
-                    for (((entry, older), change), weight) in
-                        column.iter_mut().zip(&older[start..]).zip(&*change).zip(&weights)
-                    {
-                        *entry = (older - change) * weight;
+        |_, pieces, newer| {
+            let [v, others @ ..] = pieces else { unreachable!("v was given") };
+            for (v, start) in v.chunks_mut(CHUNK).zip((0..).step_by(CHUNK)) {
+                let mut steps = [0.0; CHUNK];
+                for (index, gamma) in gammas.iter().enumerate() {
+                    let older = newer.get(index).copied().unwrap_or(others[others.len() - 1]);
+                    for ((step, older), newest) in steps.iter_mut().zip(&older[start..]).zip(&*v) {
+                        *step += gamma * (older - newest);
                     }
                 }
-                let mut next = 0;
-                for row in 1..=count {
-                    for column in &columns[..=row] {
-                        products[next] += rough_dot(&columns[row][..length], column);
-                        next += 1;
-                    }
+                if let [_, oldest] = others {
+                    oldest[start..][..v.len()].iter_mut().zip(&*v).for_each(|(oldest, v)| *oldest = *v);
+                }
+                for ((v, input), step) in v.iter_mut().zip(&mut others[0][start..]).zip(&steps) {
+                    let (mixed, least) = (*v + step, SHRINKAGE * *v);
+                    *v = if positive && mixed < least { least } else { mixed };
+                    *input = *v;
                 }
             }
-            Ok((Max(size), products.into_iter().map(Sum::of).collect()))
+            Ok(())
+        },
+    )?;
+    outputs.rotate_right(outputs.len().min(1));
+    Ok(())
+}
+
+/// A vector's entries, added with random signs into a few hundred buckets. Products of sketches
+/// are close to those of the vectors.
+#[derive(Default, Serialize, Deserialize)]
+struct Sketch(Vec<f64>);
+
+impl Tally for Sketch {
+    fn merge(&mut self, later: Self) {
+        self.0.resize(self.0.len().max(later.0.len()), 0.0);
+        self.0.iter_mut().zip(later.0).for_each(|(mine, theirs)| *mine += theirs);
+    }
+}
+
+/// The finaliser of SplitMix64 (Steele, Lea and Flood 2014).
+const fn scramble(number: u64) -> u64 {
+    let mut bits = number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// Each chunk takes its signs from some place in here.
+static SIGNS: [f64; 5 * CHUNK] = {
+    let mut signs = [1.0; 5 * CHUNK];
+    let mut at = 0;
+    while at < signs.len() {
+        signs[at] -= (scramble(at as u64) & 2) as f64;
+        at += 1;
+    }
+    signs
+};
+
+/// Of the relative change from `input` to `v`: the largest, the largest gain, and the sketch.
+fn sketch(smoother: &Smoother<'_>, v: &Vector, input: &Vector) -> Result<(Max, Max, Sketch)> {
+    let scale = smoother.scale;
+    smoother.system.engine.zip(
+        [],
+        [v, input, scale.vector.unwrap_or(if super::knob("WIN", 0.0) > 0.0 { input } else { v })],
+        #[inline(always)]
+        |first, [], [v, input, levels]| {
+            let (mut changes, mut buckets) = ([0.0; CHUNK], vec![0.0; 2 * CHUNK]);
+            let (mut size, mut growth) = (Max::default(), Max::default());
+            for (v, start) in v.chunks(CHUNK).zip((0..).step_by(CHUNK)) {
+                let changes = &mut changes[..v.len()];
+                for (((change, v), input), level) in
+                    changes.iter_mut().zip(v).zip(&input[start..]).zip(&levels[start..])
+                {
+                    *change = (v - input) / (level.abs() + scale.floor);
+                }
+                size.merge(Max(largest(changes.iter().copied())));
+                if smoother.spreads {
+                    growth.merge(Max(largest(changes.iter().map(|&change| if change > 0.0 { change } else { 0.0 }))));
+                }
+                let random = scramble(first + start as u64) as usize;
+                let (buckets, signs) = (&mut buckets[random % CHUNK..], &SIGNS[random / CHUNK % (4 * CHUNK)..]);
+                buckets
+                    .iter_mut()
+                    .zip(&*changes)
+                    .zip(signs)
+                    .for_each(|((bucket, change), sign)| *bucket += sign * change);
+            }
+            Ok((size, growth, Sketch(buckets)))
         },
     )
 }
 
-/// Solves the normal equations by elimination. Gives nothing if they have overflowed.
-fn least_squares(products: &[Sum], count: usize) -> Option<Vec<f64>> {
-    let product = |row: usize, column: usize| products[row * (row + 3) / 2 + column].total();
-    let mut matrix: Vec<Vec<f64>> =
-        (0..count).map(|i| (0..count).map(|j| product(i.max(j), i.min(j) + 1)).collect()).collect();
-    let mut gammas: Vec<f64> = (0..count).map(|row| -product(row, 0)).collect();
-    for pivot in 0..count {
-        if matrix[pivot][pivot] <= DEPENDENT * product(pivot, pivot + 1) {
-            matrix[pivot][pivot] = f64::INFINITY;
+/// γ, by modified Gram-Schmidt on the differences.
+fn least_squares(sketches: &[Sketch]) -> Vec<f64> {
+    let newest = &sketches[0].0;
+    // Orthogonal directions, each with its square and with the γ that makes it.
+    let mut basis: Vec<(Vec<f64>, f64, Vec<f64>)> = Vec::new();
+    let project = |basis: &[(Vec<f64>, f64, Vec<f64>)], column: &mut [f64], gammas: &mut [f64]| {
+        for (direction, square, made_by) in basis {
+            let part = rough_dot(direction, column) / square;
+            column.iter_mut().zip(direction).for_each(|(entry, along)| *entry -= part * along);
+            gammas.iter_mut().zip(made_by).for_each(|(gamma, along)| *gamma -= part * along);
         }
-        for row in pivot + 1..count {
-            let factor = matrix[row][pivot] / matrix[pivot][pivot];
-            for column in pivot + 1..count {
-                matrix[row][column] -= factor * matrix[pivot][column];
-            }
-            gammas[row] -= factor * gammas[pivot];
+    };
+    let mut gammas = vec![0.0; sketches.len() - 1];
+    for (index, Sketch(older)) in sketches[1..].iter().enumerate() {
+        let mut column: Vec<f64> = older.iter().zip(newest).map(|(older, newest)| older - newest).collect();
+        let mut made_by = gammas.clone();
+        made_by[index] = 1.0;
+        let whole = rough_dot(&column, &column).max(rough_dot(newest, newest));
+        project(&basis, &mut column, &mut made_by);
+        let square = rough_dot(&column, &column);
+        if square > DEPENDENT * DEPENDENT * whole && square.is_normal() {
+            basis.push((column, square, made_by));
         }
     }
-    for row in (0..count).rev() {
-        let known: f64 = (row + 1..count).map(|column| matrix[row][column] * gammas[column]).sum();
-        gammas[row] = (gammas[row] - known) / matrix[row][row];
-    }
-    gammas.iter().all(|gamma| gamma.is_finite()).then_some(gammas)
+    project(&basis, &mut newest.clone(), &mut gammas);
+    gammas
 }

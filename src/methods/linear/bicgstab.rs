@@ -8,9 +8,8 @@
 //!
 //! Cost: five vectors, and two applications of the smoother per step.
 
-use super::anderson::copy;
 use super::lanes::{CHUNK, largest, rough_dot};
-use super::splitting::{Iteration, Smoother};
+use super::splitting::{Iteration, Smoother, copy};
 use crate::engine::{Max, Sum, Vector};
 use crate::error::Result;
 

@@ -7,9 +7,8 @@
 //!
 //! Cost: six vectors, and two applications of the smoother per step.
 
-use super::anderson::copy;
 use super::bicgstab::{begin, operate, relative_size, usable};
-use super::splitting::{Iteration, Smoother};
+use super::splitting::{Iteration, Smoother, copy};
 use crate::engine::{Max, Vector};
 use crate::error::Result;
 

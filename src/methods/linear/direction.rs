@@ -15,15 +15,20 @@ const GOLDEN: f64 = 0.618_033_988_749_894_9;
 pub fn of_most_flow(engine: &Engine, x: &Vector) -> Result<Direction> {
     let masses: Sum = engine.zip([], [x], |_, [], [x]| Ok(sum(x)))?;
     let tiling = engine.matrix().tiling();
-    let net: Sum = engine.visit([x], [], |tile, [x], []| {
+    let (net, all): (Sum, Sum) = engine.visit([x], [], |tile, [x], []| {
         let columns = tile.columns();
         let sparse_mass: f64 = columns.clone().step_by(31).map(|state| x.at(state)).sum();
         let chance = (SAMPLES * (31.0 * sparse_mass / masses.total()).max(0.25 / tiling.tiles() as f64)).min(1.0);
         let mut net = 0.0;
+        let mut all = 0.0;
         if (tiling.tile_of(columns.start) as f64 * GOLDEN).fract() < chance {
+            tile.for_each_entry(|from, _, rate| all += x.at(from) * rate);
             tile.for_each_entry(|from, to, rate| net += x.at(from) * if from < to { rate } else { -rate });
         }
-        Ok(Sum::of(net / chance))
+        Ok((Sum::of(net / chance), Sum::of(all / chance)))
     })?;
+    if super::knob("TRACE", 0.0) > 0.0 {
+        eprintln!("net {}", net.total() / all.total());
+    }
     Ok(if net.total() < 0.0 { Direction::Backward } else { Direction::Forward })
 }

@@ -19,14 +19,14 @@ pub fn knob(name: &str, default: f64) -> f64 {
 
 const DEEPEST_MIXING: usize = 6;
 /// Steps of a splitting between two vector passes, which cost about as much as a sweep or two.
-const STEPS_WHEN_MIXING: usize = 4;
+const STEPS_WHEN_MIXING: usize = 3;
 /// Steps of a splitting between two measurements, which cost a pass.
 const STEPS_WHEN_PLAIN: usize = 8;
 const OVER_RELAXATION: f64 = 1.2;
 /// Under-relaxed sweeps converge on every chain, periodic or not.
-const UNDER_RELAXATION: f64 = 0.9;
+const UNDER_RELAXATION: f64 = 0.7;
 /// Passes before an iteration is first asked to show progress.
-const FIRST_PATIENCE: u64 = 64;
+const FIRST_PATIENCE: u64 = 128;
 /// A chain of this size takes long enough for the plan to be worth announcing.
 const LONG_RUN_STATES: u64 = 10_000_000;
 
@@ -106,9 +106,14 @@ impl<'a> Solver<'a> {
             system,
             load: &Load::default(),
             scale: Scale { vector: None, floor: 0.0 },
-            splitting: Splitting::Sweeps(self.direction.map_or([Forward, Backward], |way| [way; 2]), None),
+            splitting: Splitting::Sweeps {
+                directions: self.direction.map_or([Forward, Backward], |way| [way; 2]),
+                first: None,
+                rest: None,
+            },
             steps,
             positive: true,
+            spreads: false,
         };
         smoother.steps(right, x, &mut [])?;
         if self.direction.is_none() {
@@ -142,6 +147,12 @@ impl<'a> Solver<'a> {
             task,
             plan,
             work: &mut self.work,
+            direction: &mut self.direction,
+            steers: knob("DIR", 0.0) == 0.0
+                && !matches!(
+                    self.method,
+                    Method::GaussSeidelForward | Method::GaussSeidelBackward | Method::Jacobi | Method::Power
+                ),
             pass_limit: self.pass_limit,
             started: self.engine.passes(),
             patience,
@@ -151,9 +162,13 @@ impl<'a> Solver<'a> {
 
     fn plan(&self) -> Plan {
         let way = self.direction.unwrap_or_default();
-        let sweeps = |relaxation| Splitting::Sweeps([way; 2], relaxation);
-        let alternating = Splitting::Sweeps([way, if way == Forward { Backward } else { Forward }], None);
-        let damped = (self.course % 2 == 1).then_some(UNDER_RELAXATION);
+        let sweeps = |first| Splitting::Sweeps { directions: [way; 2], first, rest: None };
+        let alternating = Splitting::Sweeps {
+            directions: [way, if way == Forward { Backward } else { Forward }],
+            first: Some(UNDER_RELAXATION),
+            rest: None,
+        };
+        let damped = (self.course > 0 || knob("DAMP", 0.0) > 0.0).then_some(UNDER_RELAXATION);
         let plain = |name, splitting, vectors| Plan {
             name,
             iteration: Box::new(Plain),
@@ -168,36 +183,37 @@ impl<'a> Solver<'a> {
             steps: knob("KS", 2.0) as usize * (1 + self.course as usize),
             vectors,
         };
-        let bicgstab = |splitting| krylov("bicgstab", Box::new(Bicgstab::default()), splitting, Bicgstab::VECTORS);
+        let bicgstab = |splitting| krylov("bicgstab", Box::<Bicgstab>::default(), splitting, Bicgstab::VECTORS);
         match self.method {
             Method::GaussSeidel | Method::GaussSeidelForward | Method::GaussSeidelBackward => {
                 plain("gauss-seidel", sweeps(damped), 0)
             }
             Method::Sor => {
-                plain("sor", sweeps(Some(if self.course == 0 { OVER_RELAXATION } else { UNDER_RELAXATION })), 0)
+                let relaxation = Some(if self.course == 0 { OVER_RELAXATION } else { UNDER_RELAXATION });
+                plain("sor", Splitting::Sweeps { directions: [way; 2], first: relaxation, rest: relaxation }, 0)
             }
             Method::Jacobi => plain("jacobi", Splitting::Jacobi, 1),
             Method::Power => plain("power", Splitting::Power, 1),
-            Method::Cgs => krylov("cgs", Box::new(Cgs::default()), sweeps(damped), Cgs::VECTORS),
+            Method::Cgs => krylov("cgs", Box::<Cgs>::default(), sweeps(damped), Cgs::VECTORS),
             Method::Bicgstab => bicgstab(sweeps(damped)),
             Method::Auto | Method::Direct => {
                 let room = self.work.len() + self.engine.vectors_in_memory();
-                let depth = room.div_ceil(2).min(knob("DEPTH", DEEPEST_MIXING as f64) as usize);
-                if depth < 2 {
+                let depth = room.min(knob("DEPTH", DEEPEST_MIXING as f64) as usize);
+                if depth == 0 {
                     plain("gauss-seidel", sweeps(damped), 0)
-                } else if self.course % 3 == 2 && room >= Bicgstab::VECTORS {
-                    bicgstab(sweeps(None))
+                } else if self.course % 3 == 1 && room >= Bicgstab::VECTORS {
+                    bicgstab(sweeps(damped))
                 } else {
                     Plan {
                         name: "gauss-seidel",
                         iteration: Box::new(Anderson::new(depth)),
-                        splitting: if self.course % 3 == 1 || knob("ALT", 0.0) > 0.0 {
+                        splitting: if self.course % 3 == 2 || knob("ALT", 0.0) > 0.0 {
                             alternating
                         } else {
-                            sweeps(None)
+                            sweeps(damped)
                         },
                         steps: knob("STEPS", STEPS_WHEN_MIXING as f64) as usize * (1 + self.course as usize),
-                        vectors: Anderson::vectors(depth),
+                        vectors: depth,
                     }
                 }
             }
@@ -218,6 +234,8 @@ pub struct Run<'a> {
     task: Task<'a>,
     plan: Plan,
     work: &'a mut [Vector],
+    direction: &'a mut Option<Direction>,
+    steers: bool,
     pass_limit: u64,
     started: u64,
     patience: u64,
@@ -243,11 +261,11 @@ impl<'a> Run<'a> {
     pub fn converge(&mut self, v: &mut Vector, floor: f64, target: f64, likely: bool) -> Result<Outcome<'a>> {
         let Task { system, load, levels, positive, stage } = self.task;
         let (engine, scale) = (system.engine, Scale { vector: levels, floor });
-        let Plan { splitting, steps, .. } = self.plan;
-        let smoother = Smoother { system, load, scale, splitting, steps, positive };
+
         let mut watch = Watch::new(engine.passes(), self.patience);
         let mut estimate = if likely { None } else { Some(f64::MAX) };
         let mut worst = 0.0f64;
+        let spreads = levels.is_none() && (system.restarts || !load.supplies.is_empty() || system.inlets.is_empty());
         loop {
             let late = engine.context().out_of_time();
             let slow = engine.passes() >= self.pass_limit;
@@ -285,6 +303,28 @@ impl<'a> Run<'a> {
                     }
                 }
             }
+            if due {
+                if self.steers && levels.is_none() && positive {
+                    let way = direction::of_most_flow(engine, v)?;
+                    if knob("TRACE", 0.0) > 0.0 {
+                        eprintln!("{way:?}");
+                    }
+                    if let Splitting::Sweeps { directions, .. } = &mut self.plan.splitting
+                        && directions[0] != way
+                    {
+                        *directions = if directions[0] == directions[1] { [way; 2] } else { [way, directions[0]] };
+                        *self.direction = Some(way);
+                        self.plan.iteration.reset();
+                    }
+                }
+                let steps = (self.passes() as f64 / knob("SPAN", 25.0)) as usize | 1;
+                if steps > self.plan.steps + 2 {
+                    self.plan.steps = steps;
+                    self.plan.iteration.reset();
+                }
+            }
+            let Plan { splitting, steps, .. } = self.plan;
+            let smoother = Smoother { system, load, scale, splitting, steps, positive, spreads };
             if estimate != Some(f64::MAX) {
                 worst = worst.max(residual);
                 let fraction = Some(((worst / residual).ln() / (worst / target).ln()).clamp(0.0, 1.0));

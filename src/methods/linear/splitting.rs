@@ -16,8 +16,12 @@ const POWER_MARGIN: f64 = 1.02;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Splitting {
-    /// Sweeps that take the two directions in turn.
-    Sweeps([Direction; 2], Option<f64>),
+    /// Sweeps, of which the first in each application may be relaxed differently from the rest.
+    Sweeps {
+        directions: [Direction; 2],
+        first: Option<f64>,
+        rest: Option<f64>,
+    },
     Jacobi,
     Power,
 }
@@ -31,6 +35,8 @@ pub struct Smoother<'a> {
     pub steps: usize,
     /// Whether the solution has no negative entry.
     pub positive: bool,
+    /// Whether the vector started at its sources, and has yet to spread from them.
+    pub spreads: bool,
 }
 
 impl Smoother<'_> {
@@ -48,7 +54,7 @@ impl Smoother<'_> {
         let engine = self.system.engine;
         for step in 0..self.steps {
             engine.context().check_cancelled()?;
-            let Splitting::Sweeps(directions, relaxation) = self.splitting else {
+            let Splitting::Sweeps { directions, first, rest } = self.splitting else {
                 self.step_all(right, v, &mut spare[0])?;
                 std::mem::swap(v, &mut spare[0]);
                 continue;
@@ -58,7 +64,7 @@ impl Smoother<'_> {
                 source: right.source,
                 injections: &right.injections,
                 active: self.system.active,
-                relaxation,
+                relaxation: if step == 0 { first } else { rest },
             };
             engine.sweep(&sweep, v)?;
         }
@@ -85,6 +91,13 @@ impl Smoother<'_> {
             },
         )
     }
+}
+
+pub fn copy(smoother: &Smoother<'_>, from: &Vector, to: &mut Vector) -> Result<()> {
+    smoother.system.engine.zip([to], [from], |_, [to], [from]| {
+        to.copy_from_slice(from);
+        Ok(())
+    })
 }
 
 /// An iteration's scalars. Its vectors are the solver's, so that the next iteration can reuse them.

@@ -1,0 +1,72 @@
+//! Too little memory, time or precision.
+
+use crate::chains::*;
+use ctmc::analysis::{Method, Shortfall};
+use ctmc::context::{Budget, Context, Observer, Progress};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+#[test]
+fn the_answer_is_the_same_however_few_vectors_fit() {
+    let chain =
+        Chain::queue(3, 1.0, 2.0).with_traffic().beside(&Chain::queue(5, 1.0, 4.0)).beside(&Chain::queue(5, 1.0, 4.0));
+    for vectors in [0, 1, 2, 4, 7] {
+        let context = Context { memory: Budget::new(64 << 20), ..Context::default() };
+        let engine = chain.engine_in(&context);
+        let mut held = Vec::new();
+        while engine.vectors_in_memory() > vectors {
+            held.push(context.memory.reserve(chain.states, "the test").unwrap());
+        }
+        let answer = share(&engine, goal(Method::Auto, 1e-6), |state| state % 6 == 1);
+        assert_answers(&answer, &[geometric(5, 0.25, 1)], 1e-6);
+    }
+}
+
+#[test]
+fn a_time_limit_gives_true_bounds_and_says_so() {
+    let context = Context { deadline: Some(Instant::now()), ..Context::default() };
+    let engine = Chain::queue(9, 1.0, 2.0).with_traffic().engine_in(&context);
+    let answer = share(&engine, goal(Method::Auto, 1e-6), |state| state < TRAFFIC);
+    assert_eq!(answer.shortfall, Some(Shortfall::TimeLimit));
+    assert!(holds(answer.values[0], geometric(9, 0.5, 0)) && answer.values[0].upper <= 1.0);
+}
+
+#[test]
+fn a_precision_beyond_doubles_gives_the_best_bounds() {
+    let engine = Chain::queue(9, 1.0, 2.0).with_traffic().engine();
+    let answer = share(&engine, goal(Method::Bicgstab, 1e-17), |state| state < TRAFFIC);
+    assert_eq!(answer.shortfall, Some(Shortfall::Rounding));
+    assert_proved(answer.values[0], geometric(9, 0.5, 0), 1e-13);
+}
+
+#[test]
+fn a_method_that_gets_nowhere_stops() {
+    // The fast pair makes each step of the power method far too short for the rest.
+    let engine = Chain::queue(5, 1.0, 2.0).beside(&Chain::line(1, |_| (1e12, 1e12))).engine();
+    let answer = share(&engine, goal(Method::Power, 1e-6), |state| state < 2);
+    assert!(holds(answer.values[0], geometric(5, 0.5, 0)));
+    assert_eq!(answer.shortfall.is_none(), answer.values[0].meets(1e-6));
+}
+
+#[derive(Default)]
+struct Fractions(Mutex<Vec<(String, f64)>>);
+
+impl Observer for Fractions {
+    fn progress(&self, progress: &Progress<'_>) {
+        self.0.lock().unwrap().extend(progress.fraction.map(|fraction| (progress.stage.to_owned(), fraction)));
+    }
+}
+
+#[test]
+fn both_stages_report_their_progress() {
+    let fractions = Arc::new(Fractions::default());
+    let context = Context { observer: Some(fractions.clone()), ..Context::default() };
+    share(&Chain::queue(9, 1.0, 2.0).with_traffic().engine_in(&context), goal(Method::GaussSeidel, 1e-6), |state| {
+        state == 0
+    });
+    let seen = fractions.0.lock().unwrap();
+    assert!(seen.iter().all(|(_, fraction)| (0.0..=1.0).contains(fraction)));
+    for stage in ["solving", "proving"] {
+        assert!(seen.iter().any(|(name, fraction)| name == stage && *fraction > 0.5), "{stage}");
+    }
+}
