@@ -125,8 +125,11 @@ impl Encoder {
                 let sum = simd.add(a, b);
                 let from_b = simd.sub(sum, a);
                 let error = simd.add(simd.sub(a, simd.sub(sum, from_b)), simd.sub(b, from_b));
-                high[slice].0 = simd.unpack(sum);
-                low[slice].0 = simd.unpack(simd.add(simd.pack(low[slice].0), error));
+                // Keeping the remainder small makes its own error grow only linearly with the rates summed.
+                let remainder = simd.add(simd.pack(low[slice].0), error);
+                let total = simd.add(sum, remainder);
+                high[slice].0 = simd.unpack(total);
+                low[slice].0 = simd.unpack(simd.sub(remainder, simd.sub(total, sum)));
             }
         }
         let mut largest = 0;

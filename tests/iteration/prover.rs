@@ -3,7 +3,7 @@
 use crate::chains::*;
 use ctmc::analysis::proof;
 use ctmc::engine::{Engine, Vector};
-use ctmc::methods::linear::{Inlet, Right, Scale, System};
+use ctmc::methods::linear::{Floor, Inlet, Right, Scale, System};
 
 const TOP: u64 = 20;
 
@@ -18,8 +18,8 @@ fn errors(engine: &Engine, x: impl Fn(u64) -> f64, w: impl Fn(u64) -> f64) -> Ve
     let inlets = [Inlet { state: 0, share: 1.0, class: 0 }];
     let system = System { engine, active: None, inlets: &inlets, shares: 1.0, referenced: true, restarts: false };
     let (x, mut w) = (vector(engine, x), vector(engine, w));
-    let defect = system.defect(&x, &Right::default(), Scale { vector: None, floor: 0.0 }, 0.0).unwrap();
-    let radius = proof::radius(system, &x, 0.0, defect, &mut w).unwrap();
+    let defect = system.defect(&x, &Right::default(), Scale { vector: None, floor: Floor::flat(0.0) }, 0.0).unwrap();
+    let radius = proof::radius(system, &x, Floor::flat(0.0), defect, &mut w).unwrap();
     entries(engine, &w).iter().map(|w| if radius.is_finite() { radius * w } else { radius }).collect()
 }
 

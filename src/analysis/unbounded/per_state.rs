@@ -5,7 +5,7 @@
 //! is dealt with by the forward analysis from its busiest state, whose value is then known too.
 
 use super::classes::BYTES_PER_CLASS;
-use super::excursion::Excursion;
+use super::excursion::{Excursion, find_well};
 use super::exit::{self, of_sign, part, undefined};
 use super::long_run::{self, LongRun};
 use super::occupancy::{Integral, Occupancy, Weight, widest};
@@ -122,8 +122,8 @@ impl Study for Backward<'_> {
         };
         let Some(suspect) = suspect else { return Ok(false) };
         solver.release();
-        let probe = Setting::new(engine, Some(open.duplicate(engine.context())?), Drive::Origin, &[(suspect, 1.0)]);
-        let Some(well) = Excursion::find_well(&mut Solver::new(engine, self.goal.method), probe)? else {
+        let mut forward = Solver::new(engine, self.goal.method);
+        let Some(well) = find_well(engine, &mut forward, open.duplicate(engine.context())?, suspect)? else {
             return Ok(false);
         };
         let value = (self.problem.forward)(Origin::States(&[(well, 1.0)]), finer(self.goal))?.values[0];

@@ -40,12 +40,12 @@ pub enum Trouble {
 }
 
 impl Trouble {
-    pub fn of(ending: Ending, suspect: Option<u64>) -> Option<Self> {
+    pub fn of(ending: Ending) -> Option<Self> {
         match ending {
             Ending::Reached => None,
             Ending::TimeLimit => Some(Self::TimeLimit),
             Ending::Slow => Some(Self::Slow),
-            Ending::Stuck => Some(Self::Stuck(suspect)),
+            Ending::Stuck => Some(Self::Stuck(None)),
         }
     }
 }

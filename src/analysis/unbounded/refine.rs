@@ -9,7 +9,7 @@ use super::setting::{Drive, Setting};
 use crate::bounds::{ROUNDOFF, gamma, two_sum};
 use crate::engine::{Max, Source, Sum, Vector};
 use crate::error::Result;
-use crate::methods::linear::{Defect, Ending, Solver, Task, largest, within};
+use crate::methods::linear::{Defect, Ending, Floor, Solver, Task, largest, within};
 
 /// The correction is a vector of doubles too, so one round gains no more than this.
 const LARGEST_GAIN: f64 = 1e-13;
@@ -28,7 +28,7 @@ pub fn refine(
     setting: &Setting<'_>,
     x: &mut Vector,
     strength: f64,
-    floor: f64,
+    floor: Floor,
     target: f64,
 ) -> Result<Refined> {
     let system = setting.system();
@@ -37,7 +37,7 @@ pub fn refine(
     let (size, totals) = exact.residual((x, &low), (strength, 0.0), &mut residual)?;
 
     let load = setting.balanced(Source::Flow { vector: &residual, scale: 1.0 }, totals.iter().map(|sum| sum.total()));
-    let task = Task { system, load: &load, levels: Some(x), positive: false, stage: "refining" };
+    let task = Task { system, load: &load, levels: Some(x), positive: false, stage: "refining", keep: &|_| Ok(()) };
     let target = (0.5 * target).max(LARGEST_GAIN * size);
     let outcome = solver.begin(task, 0)?.converge(&mut low, floor, target, size <= target)?;
     let (ending, strengths) = (outcome.ending, two_sum(strength, outcome.right.strength));
@@ -56,7 +56,7 @@ pub fn refine(
 
 struct Exact<'a> {
     setting: &'a Setting<'a>,
-    floor: f64,
+    floor: Floor,
 }
 
 /// A sum of products to twice the precision of a double, with the sum of their magnitudes.
@@ -89,8 +89,8 @@ impl Exact<'_> {
     ) -> Result<(f64, Vec<Sum>)> {
         let (system, engine) = (self.setting.system(), self.setting.engine);
         let partition = self.setting.partition();
-        // The compensated sum, and the last digits of an exit rate that sums one rate per state.
-        let rounding = 2.0 * system.rounding().powi(2) + 4.0 * (engine.states() + 1024) as f64 * ROUNDOFF.powi(2);
+        // The compensated sum, and an exit rate's remainder: each rate summed into it costs 2 · 2^-106.
+        let rounding = 2.0 * system.rounding().powi(2) + 4.0 * (engine.states() + (1 << 20)) as f64 * ROUNDOFF.powi(2);
         let (Max(size), totals): (_, ByClass<Sum>) = engine.visit([high, low], [out], |tile, [high, low], [out]| {
             let first = tile.columns().start;
             let mut sums = vec![Accumulator::default(); out.len()];
@@ -108,7 +108,7 @@ impl Exact<'_> {
                 sum.add(value, low.at(state), -exit);
                 *out = sum.high + (sum.low - value * tile.exit_remainder(state));
                 let error = gamma(2) * out.abs() + rounding * sum.magnitude + system.underflow();
-                ratios.push((out.abs() + error) / ((value + self.floor) * exit));
+                ratios.push((out.abs() + error) / (self.floor.raise(value) * exit));
             }
             system.mask_exempt(first, out);
             system.mask_exempt(first, &mut ratios);

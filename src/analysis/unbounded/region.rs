@@ -4,7 +4,7 @@
 //! a reference state, and each reference an excursion that ends at the next reference. Their flows
 //! are the rates of a small chain, whose solution by elimination weighs the excursions.
 
-use super::excursion::Excursion;
+use super::excursion::{Excursion, find_well};
 use super::occupancy::{Occupancy, Term, Weight};
 use super::pursuit::{Aim, Round, Trouble};
 use super::setting::{Drive, Setting};
@@ -136,8 +136,7 @@ impl<'a> Region<'a> {
         if references.len() == MOST_REFERENCES || !open.contains(suspect) {
             return Ok(false);
         }
-        let probe = Setting::new(self.engine, Some(open), Drive::Origin, &[(suspect, 1.0)]);
-        let Some(well) = Excursion::find_well(solver, probe)? else { return Ok(false) };
+        let Some(well) = find_well(self.engine, solver, open, suspect)? else { return Ok(false) };
         references.push(well);
         self.references = references;
         self.divide()?;

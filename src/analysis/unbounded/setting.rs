@@ -1,15 +1,19 @@
 //! The linear systems that the analyses are made of, and what a vector says about their flows.
 
 use super::classes::{ByClass, Partition, inner};
-use crate::engine::{ArgMax, Engine, Source, StateSet, Sum, Vector, sum};
+use crate::engine::{ArgMax, Engine, Resumable, Source, StateSet, Sum, Vector, sum};
 use crate::error::Result;
 use crate::graph::ClosedClasses;
-use crate::methods::linear::{Inlet, Load, System, largest, within};
+use crate::methods::linear::{Floor, Inlet, Load, System, largest, within};
+use rustc_hash::FxHasher;
+use std::hash::Hasher;
 use std::sync::Arc;
 
 /// Solutions are scaled to about 2^200, so that a share of 1e-300 is still far from underflow.
 pub const LEVEL: f64 = f64::from_bits((1023 + 200) << 52);
 const LOWEST_FLOOR: f64 = 1e-270;
+/// Values for each state say nothing about how long a stay is.
+const PRESUMED_JUMPS: f64 = 100.0;
 
 /// What drives a system.
 pub enum Drive {
@@ -82,40 +86,78 @@ impl<'a> Setting<'a> {
         Load { source, supplies: totals.filter(|_| self.is_singular()).map(|total| -total).collect() }
     }
 
-    pub fn survey(&self, x: &Vector) -> Result<Survey> {
+    /// The checkpoint's record of one of the system's vectors.
+    pub fn record(&self, vector: &'static str) -> Resumable<'a> {
+        self.engine.resumable(|| {
+            // Whatever is restored is only a guess, so a digest need not tell all systems apart.
+            let active = self.active.as_ref().map(|active| {
+                let bytes = (0..self.engine.states() as i64).step_by(8).map(|first| active.lanes(first));
+                bytes
+                    .fold(FxHasher::default(), |mut digest, byte| {
+                        digest.write_u8(byte);
+                        digest
+                    })
+                    .finish()
+            });
+            let inlets = self.inlets.iter().filter(|_| !self.is_closed()).map(|inlet| (inlet.state, inlet.share));
+            let gains = match &self.drive {
+                Drive::Gains(gains) => self.engine.zip([], [gains], |_, [], [gains]| Ok(sum(gains))).ok(),
+                _ => None,
+            };
+            (vector, active, self.is_from_origin(), inlets.collect::<Vec<_>>(), gains)
+        })
+    }
+
+    /// Surveys `x`, whose inlets have this `strength`.
+    pub fn survey(&self, x: &Vector, floor: Floor, strength: f64) -> Result<Survey> {
         let (system, partition) = (self.system(), self.partition());
-        type Counts = (ByClass<(Sum, Sum, ArgMax)>, Sum, Sum, u64);
-        let (classes, mass, inlet_flow, deadlocks): Counts = self.engine.product(
+        type Counts = (ByClass<(Sum, ArgMax)>, (Sum, Sum, Sum), Sum, u64);
+        let (classes, (mass, flow, exits), inlet_flow, deadlocks): Counts = self.engine.product(
             x,
             [],
             [],
             #[inline(always)]
             |flows, [], []| {
                 let (first, x) = (flows.first, flows.x);
-                let mut members = vec![1.0; x.len()];
-                system.mask(first, &mut members);
-                let outflows: Vec<f64> = x.iter().zip(flows.exit).map(|(x, exit)| x * exit).collect();
+                let mut exits = flows.exit.to_vec();
+                system.mask(first, &mut exits);
+                let outflows: Vec<f64> = x.iter().zip(&exits).map(|(x, exit)| x * exit).collect();
+                let raised: Vec<f64> = x.iter().map(|&x| floor.raise(x)).collect();
                 let mut classes = ByClass::default();
                 for (class, stretch) in partition.stretches(first, x.len()) {
-                    let (outflows, members) = (&outflows[stretch.clone()], &members[stretch.clone()]);
+                    let outflows = &outflows[stretch.clone()];
                     let most = largest(outflows.iter().copied());
-                    let peak = outflows.iter().position(|&flow| flow == most && flow > 0.0);
+                    let peak = outflows.iter().position(|&flow| flow == most).filter(|_| most > 0.0);
                     let peak = ArgMax(peak.map(|at| (first + (stretch.start + at) as u64, most)));
-                    classes.add(class, (inner(outflows, members), inner(&flows.exit[stretch], members), peak));
+                    classes.add(class, (inner(&raised[stretch.clone()], &exits[stretch]), peak));
                 }
                 let inlets = within(system.inlets, |inlet| inlet.state, first, x.len());
                 let inlet_flow = inlets.iter().map(|inlet| outflows[(inlet.state - first) as usize]).sum();
-                let stuck =
-                    flows.exit.iter().zip(&members).map(|(&exit, &member)| u64::from(exit == 0.0 && member > 0.0));
-                Ok((classes, sum(x), Sum::of(inlet_flow), stuck.sum()))
+                let absorbing: u64 = flows.exit.iter().map(|&exit| u64::from(exit == 0.0)).sum();
+                let deadlocks = if system.active.is_none() { absorbing } else { 0 };
+                Ok((classes, (sum(x), sum(&outflows), sum(&exits)), Sum::of(inlet_flow), deadlocks))
             },
         )?;
-        let flows =
-            |(flow, exits, ArgMax(peak)): (Sum, Sum, _)| ClassFlows { flow: flow.total(), exits: exits.total(), peak };
+        let class = |(weight, ArgMax(peak)): (Sum, _)| ClassFlows { weight: weight.total(), peak };
+        let classes: Vec<_> = classes.into_vec(partition.count()).into_iter().map(class).collect();
+        let lost = strength * system.shares;
+        let renewals = match self.drive {
+            Drive::References if self.is_closed() => {
+                classes.iter().filter_map(|class| class.peak).map(|(_, flow)| flow).sum()
+            }
+            Drive::References => inlet_flow.total(),
+            Drive::Origin => lost,
+            Drive::Gains(_) => flow.total() / PRESUMED_JUMPS,
+        };
+        let states = self.active.as_ref().map_or(self.engine.states(), StateSet::count) as f64;
+        let mean = (flow.total() / exits.total()).min(mass.total() / states);
         Ok(Survey {
-            classes: classes.into_vec(partition.count()).into_iter().map(flows).collect(),
+            classes,
             mass: mass.total(),
-            states: self.active.as_ref().map_or(self.engine.states(), StateSet::count) as f64,
+            flow: flow.total(),
+            lost,
+            mean,
+            renewals,
             inlet_flow: inlet_flow.total(),
             has_deadlock: deadlocks > 0,
         })
@@ -131,9 +173,8 @@ impl<'a> Setting<'a> {
 }
 
 pub struct ClassFlows {
-    /// Σ x · d and Σ d.
-    pub flow: f64,
-    pub exits: f64,
+    /// Σ u, for the floor given.
+    pub weight: f64,
     /// The state with the largest x · d, and that flow.
     pub peak: Option<(u64, f64)>,
 }
@@ -142,24 +183,28 @@ pub struct ClassFlows {
 pub struct Survey {
     pub classes: Vec<ClassFlows>,
     pub mass: f64,
-    states: f64,
+    /// Σ x · d, and the part of it that is lost.
+    flow: f64,
+    lost: f64,
+    /// An entry that, in every state, would have no more than the mass and the flow of x.
+    mean: f64,
+    /// The flow from the origin, or through the best references.
+    pub renewals: f64,
     /// Σ x · d over the inlets.
     pub inlet_flow: f64,
     pub has_deadlock: bool,
 }
 
 impl Survey {
-    pub fn flow(&self) -> f64 {
-        self.classes.iter().map(|class| class.flow).sum()
+    /// The jumps from one renewal to the next, which is about w / x.
+    pub fn jumps(&self) -> f64 {
+        self.flow / self.renewals
     }
 
-    pub fn peak_flow(&self) -> f64 {
-        self.classes.iter().filter_map(|class| class.peak).map(|(_, flow)| flow).sum()
-    }
-
-    /// The floor η that adds at most `share` to the total mass and to the total flow.
+    /// The height of a floor that adds `share` to the totals. What is lost has to be known
+    /// relatively, so the floor lies below that too.
     pub fn floor(&self, share: f64) -> f64 {
-        let exits: f64 = self.classes.iter().map(|class| class.exits).sum();
-        (share * (self.flow() / exits).min(self.mass / self.states)).max(LOWEST_FLOOR)
+        let lost = if self.lost > 0.0 { (self.lost / self.flow).min(1.0) } else { 1.0 };
+        (share * lost * self.mean).max(LOWEST_FLOOR)
     }
 }

@@ -9,6 +9,7 @@
 //!
 //! Cost: `depth` vectors, each read once per application of the smoother.
 
+use super::floor::Floor;
 use super::lanes::{CHUNK, largest, rough_dot};
 use super::splitting::{Iteration, Smoother, copy};
 use crate::engine::{Max, Tally, Vector};
@@ -29,12 +30,12 @@ pub struct Anderson {
     /// the second on. The first holds the last input, which is all that a depth of 1 can mix with.
     sketches: Vec<Sketch>,
     /// The floor that they were weighed with.
-    floor: f64,
+    floor: Floor,
 }
 
 impl Anderson {
     pub fn new(depth: usize) -> Self {
-        Self { depth, sketches: Vec::new(), floor: 0.0 }
+        Self { depth, sketches: Vec::new(), floor: Floor::flat(0.0) }
     }
 }
 
@@ -57,7 +58,7 @@ impl Iteration for Anderson {
         smoother.apply(v, &mut [])?;
         let (Max(size), Max(growth), sketch) = sketch(smoother, v, &work[0])?;
         self.sketches.insert(0, sketch);
-        if !size.is_finite() || (smoother.spreads && growth > SPREADING) {
+        if !size.is_finite() || growth > super::knob("GROW", SPREADING) {
             self.reset();
         }
         Ok(Some(size))
@@ -141,7 +142,7 @@ fn sketch(smoother: &Smoother<'_>, v: &Vector, input: &Vector) -> Result<(Max, M
     let scale = smoother.scale;
     smoother.system.engine.zip(
         [],
-        [v, input, scale.vector.unwrap_or(if super::knob("WIN", 0.0) > 0.0 { input } else { v })],
+        [v, input, scale.vector.unwrap_or(v)],
         #[inline(always)]
         |first, [], [v, input, levels]| {
             let (mut changes, mut buckets) = ([0.0; CHUNK], vec![0.0; 2 * CHUNK]);
@@ -151,10 +152,10 @@ fn sketch(smoother: &Smoother<'_>, v: &Vector, input: &Vector) -> Result<(Max, M
                 for (((change, v), input), level) in
                     changes.iter_mut().zip(v).zip(&input[start..]).zip(&levels[start..])
                 {
-                    *change = (v - input) / (level.abs() + scale.floor);
+                    *change = (v - input) / scale.floor.raise(*level);
                 }
                 size.merge(Max(largest(changes.iter().copied())));
-                if smoother.spreads {
+                if scale.vector.is_none() {
                     growth.merge(Max(largest(changes.iter().map(|&change| if change > 0.0 { change } else { 0.0 }))));
                 }
                 let random = scramble(first + start as u64) as usize;

@@ -42,7 +42,7 @@ pub(super) fn begin(
             let mut size = 0.0f64;
             for (((r, shadow), x), level) in r.iter_mut().zip(&mut *shadow).zip(x).zip(levels) {
                 *r -= x;
-                let weight = 1.0 / (level.abs() + smoother.scale.floor);
+                let weight = 1.0 / smoother.scale.floor.raise(*level);
                 size = size.max((*r * weight).abs());
                 // A state that the iteration has only just reached must not outweigh all others.
                 *shadow = (*r * weight).clamp(-1.0, 1.0) * weight;
@@ -112,7 +112,7 @@ impl Iteration for Bicgstab {
                     for (((t, s), level), (weighted_s, weighted_t)) in
                         t.iter_mut().zip(s).zip(&levels[start..]).zip(weighted)
                     {
-                        let weight = 1.0 / (level.abs() + scale.floor);
+                        let weight = 1.0 / scale.floor.raise(*level);
                         *t = s - *t;
                         (*weighted_s, *weighted_t) = (s * weight, *t * weight);
                     }
@@ -156,5 +156,5 @@ impl Iteration for Bicgstab {
 #[inline(always)]
 pub(super) fn relative_size(smoother: &Smoother<'_>, r: &[f64], x: &[f64], levels: &[f64]) -> Max {
     let levels = if smoother.scale.vector.is_some() { levels } else { x };
-    Max(largest(r.iter().zip(levels).map(|(r, level)| r / (level.abs() + smoother.scale.floor))))
+    Max(largest(r.iter().zip(levels).map(|(r, level)| r / smoother.scale.floor.raise(*level))))
 }

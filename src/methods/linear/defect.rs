@@ -55,7 +55,7 @@ impl System<'_> {
                     let residual = (inflow - outflow) + *ratio;
                     let error = rounding * (inflow.abs() + outflow.abs() + ratio.abs()) + underflow;
                     // The sign is kept only where rounding cannot have changed it.
-                    let size = (residual.abs() + error) / ((level.abs() + scale.floor) * exit);
+                    let size = (residual.abs() + error) / (scale.floor.raise(level) * exit);
                     *ratio = if residual < -error { -size } else { size };
                 }
                 self.mask_exempt(flows.first, &mut ratios);

@@ -7,28 +7,70 @@ use crate::engine::{Direction, Engine, Sum, Vector, sum};
 use crate::error::Result;
 
 /// About this many tiles are read.
-const SAMPLES: f64 = 24.0;
+const SAMPLES: f64 = 32.0;
 /// Multiples of this, modulo 1, are spread evenly whatever their stride.
 const GOLDEN: f64 = 0.618_033_988_749_894_9;
+/// A direction is given up only if the net flow against it is this part of all flow.
+const CLEAR_LEAD: f64 = 0.025;
 
-/// The direction of most of the flow out of `x`, from tiles sampled in proportion to their mass.
-pub fn of_most_flow(engine: &Engine, x: &Vector) -> Result<Direction> {
-    let masses: Sum = engine.zip([], [x], |_, [], [x]| Ok(sum(x)))?;
-    let tiling = engine.matrix().tiling();
-    let (net, all): (Sum, Sum) = engine.visit([x], [], |tile, [x], []| {
-        let columns = tile.columns();
-        let sparse_mass: f64 = columns.clone().step_by(31).map(|state| x.at(state)).sum();
-        let chance = (SAMPLES * (31.0 * sparse_mass / masses.total()).max(0.25 / tiling.tiles() as f64)).min(1.0);
-        let mut net = 0.0;
-        let mut all = 0.0;
-        if (tiling.tile_of(columns.start) as f64 * GOLDEN).fract() < chance {
-            tile.for_each_entry(|from, _, rate| all += x.at(from) * rate);
-            tile.for_each_entry(|from, to, rate| net += x.at(from) * if from < to { rate } else { -rate });
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steering {
+    Open,
+    Chosen(Direction),
+    /// By the user.
+    Fixed(Direction),
+}
+
+impl Steering {
+    pub fn direction(self) -> Option<Direction> {
+        match self {
+            Self::Open => None,
+            Self::Chosen(direction) | Self::Fixed(direction) => Some(direction),
         }
-        Ok((Sum::of(net / chance), Sum::of(all / chance)))
-    })?;
-    if super::knob("TRACE", 0.0) > 0.0 {
-        eprintln!("net {}", net.total() / all.total());
     }
-    Ok(if net.total() < 0.0 { Direction::Backward } else { Direction::Forward })
+
+    /// Follows the flow out of `x`, and says whether that reversed a choice.
+    pub fn review(&mut self, engine: &Engine, x: &Vector) -> Result<bool> {
+        if matches!(self, Self::Fixed(_)) {
+            return Ok(false);
+        }
+        let lead = forward_lead(engine, x)?;
+        if super::knob("TRACE", 0.0) > 0.0 {
+            eprintln!("lead {lead}");
+        }
+        let before = *self;
+        if before == Self::Open || lead.abs() > CLEAR_LEAD {
+            *self = Self::Chosen(if lead < 0.0 { Direction::Backward } else { Direction::Forward });
+        }
+        Ok(before != Self::Open && before != *self)
+    }
+}
+
+pub fn reversed(direction: Direction) -> Direction {
+    if direction == Direction::Forward { Direction::Backward } else { Direction::Forward }
+}
+
+/// The net flow to higher states over all flow, from tiles sampled in proportion to their mass.
+fn forward_lead(engine: &Engine, x: &Vector) -> Result<f64> {
+    let mass = engine
+        .zip(
+            [],
+            [x],
+            #[inline(always)]
+            |_, [], [x]| Ok(sum(x)),
+        )?
+        .total();
+    let tiling = engine.matrix().tiling();
+    let (forward, backward): (Sum, Sum) = engine.visit([x], [], |tile, [x], []| {
+        let columns = tile.columns();
+        let mut lanes = [0.0; 4];
+        columns.clone().for_each(|state| lanes[state as usize % 4] += x.at(state));
+        let chance = (SAMPLES * (lanes.iter().sum::<f64>() / mass).max(0.25 / tiling.tiles() as f64)).min(1.0);
+        let mut flows = [0.0; 2];
+        if (tiling.tile_of(columns.start) as f64 * GOLDEN).fract() < chance {
+            tile.for_each_entry(|from, to, rate| flows[usize::from(from > to)] += x.at(from) * rate);
+        }
+        Ok((Sum::of(flows[0] / chance), Sum::of(flows[1] / chance)))
+    })?;
+    Ok((forward.total() - backward.total()) / (forward.total() + backward.total()))
 }

@@ -2,21 +2,26 @@
 //! prove how close they came.
 //!
 //! A [`System`] says which equations hold, a splitting smooths a vector towards their solution,
-//! an accelerator combines what the splitting gives, and the [`Solver`] decides when to stop.
+//! an accelerator combines what the splitting gives, the [`Solver`] picks the two, and a run
+//! decides when to stop.
 
 mod anderson;
 mod bicgstab;
 mod cgs;
 mod defect;
 mod direction;
+mod floor;
 mod lanes;
 mod method;
+mod run;
 mod solver;
 mod splitting;
 mod system;
 
 pub use defect::Defect;
+pub use floor::Floor;
 pub use lanes::largest;
 pub use method::Method;
-pub use solver::{Ending, Outcome, Solver, Task, knob};
+pub use run::{Ending, Outcome, Task};
+pub use solver::{Solver, knob};
 pub use system::{Inlet, Load, Right, Scale, System, within};

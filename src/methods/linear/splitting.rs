@@ -35,8 +35,6 @@ pub struct Smoother<'a> {
     pub steps: usize,
     /// Whether the solution has no negative entry.
     pub positive: bool,
-    /// Whether the vector started at its sources, and has yet to spread from them.
-    pub spreads: bool,
 }
 
 impl Smoother<'_> {
@@ -53,7 +51,6 @@ impl Smoother<'_> {
     pub fn steps(&self, right: &Right<'_>, v: &mut Vector, spare: &mut [Vector]) -> Result<()> {
         let engine = self.system.engine;
         for step in 0..self.steps {
-            engine.context().check_cancelled()?;
             let Splitting::Sweeps { directions, first, rest } = self.splitting else {
                 self.step_all(right, v, &mut spare[0])?;
                 std::mem::swap(v, &mut spare[0]);

@@ -4,6 +4,7 @@
 //! so the system can *restart*: what is lost returns through the inlets. It is then singular and
 //! consistent, and converges as fast as the chain mixes.
 
+use super::floor::Floor;
 use crate::engine::{Engine, Source, StateSet, Sum, Vector, sum};
 use crate::error::Result;
 
@@ -48,12 +49,12 @@ pub struct Right<'a> {
     pub strength: f64,
 }
 
-/// What residuals are measured against: the flows u = (vector + floor) · d.
+/// What residuals are measured against: the flows u = (vector raised by the floor) · d.
 #[derive(Clone, Copy)]
 pub struct Scale<'a> {
     /// Not negative. If absent, the magnitude of the vector being solved for.
     pub vector: Option<&'a Vector>,
-    pub floor: f64,
+    pub floor: Floor,
 }
 
 impl System<'_> {

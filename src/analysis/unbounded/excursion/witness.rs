@@ -1,0 +1,100 @@
+//! The iteration for w, the witness that turns the defect of x into a bound on its error.
+
+use super::approach::Approach;
+use super::wells::{WELL_VISITS, gathering};
+use super::{Excursion, NOISE};
+use crate::analysis::unbounded::proof;
+use crate::analysis::unbounded::pursuit::{Aim, Trouble};
+use crate::engine::{Source, Vector};
+use crate::error::Result;
+use crate::methods::linear::{Ending, Floor, Solver, Task, knob};
+use std::cell::Cell;
+
+/// The defect allowed to w, so that c is at least 1 minus this.
+pub(super) const SLACK: f64 = 0.5;
+
+impl Excursion<'_> {
+    /// Iterates for w, and proves what it can.
+    pub(super) fn prove(&mut self, solver: &mut Solver<'_>, approach: &Approach, aim: Aim) -> Result<Option<Trouble>> {
+        let Approach { ending, defect, ref survey } = *approach;
+        let (x_record, w_record) = (self.setting.record("x"), self.setting.record("w"));
+        let again = self.w.is_some();
+        if !again {
+            self.w = Some(solver.vector()?);
+        }
+        self.keep_in_memory(true)?;
+        let (setting, x, Some(w)) = (&self.setting, &self.x, &mut self.w) else { unreachable!("w was just made") };
+        let likely = again || (self.amplification.is_none() && w_record.restore::<()>(&mut [w])?.is_some());
+        let (engine, system) = (setting.engine, setting.system());
+
+        // Sweeps know only a flat floor, so any other is added in beforehand.
+        let raised =
+            (!self.floor.is_flat()).then(|| proof::raise(engine, x, self.floor, solver.vector()?)).transpose()?;
+        let (levels, floor) = raised.as_ref().map_or((x, self.floor.height()), |raised| (raised, 0.0));
+        let load =
+            setting.balanced(Source::Level { vector: levels, floor }, survey.classes.iter().map(|class| class.weight));
+        let x_saved = Cell::new(false);
+        let keep = |w: &Vector| {
+            let cancelled = engine.context().check_cancelled();
+            if w_record.is_due(if x_saved.get() { 1 } else { 2 }) {
+                if !x_saved.replace(true) {
+                    x_record.save(&setting.restarts, &[x])?;
+                }
+                w_record.save(&(), &[w])?;
+            }
+            cancelled
+        };
+        let positive = !setting.is_singular();
+        let task = Task { system, load: &load, levels: Some(levels), positive, stage: "proving", keep: &keep };
+        let outcome = solver.begin(task, self.passes)?.converge(w, Floor::flat(floor), SLACK, likely)?;
+
+        // The multiple of x that makes w zero on the references, or needs no flow from the origin.
+        let mut multiples = vec![0.0; setting.partition().count()];
+        if system.referenced {
+            for inlet in system.inlets {
+                multiples[inlet.class] = engine.get(w, inlet.state)? / engine.get(x, inlet.state)?;
+            }
+        } else if system.restarts {
+            multiples[0] = outcome.right.strength / self.strength;
+        }
+        let total = proof::shift(system, setting.partition(), &multiples, x, w)?;
+        self.radius = proof::radius_of_shifted(system, levels, floor, defect, w)?;
+        if knob("TRACE", 0.0) > 0.0 {
+            eprintln!(
+                "proved {} radius {:.1e} w/x {:.1e} 1/share {:.1e}",
+                engine.passes(),
+                self.radius,
+                total / survey.mass,
+                survey.jumps()
+            );
+        }
+
+        let (proved, drained) = (self.radius.is_finite(), outcome.ending == Ending::Reached);
+        let mut amplification = total / survey.mass;
+        if proved {
+            self.error = self.radius * amplification;
+            amplification *= self.radius / defect.size;
+        }
+        if proved || drained {
+            self.amplification = Some(amplification.max(1.0));
+        }
+        // If a drained w fails twice, rounding or the defect of x spoils its check for good.
+        let ending = if !drained {
+            outcome.ending
+        } else if !proved && again {
+            Ending::Stuck
+        } else {
+            ending
+        };
+        let swollen =
+            amplification > WELL_VISITS * survey.jumps() && aim.tolerance < amplification * NOISE * system.rounding();
+        let suspect = || gathering(system, w, levels, floor, outcome.ending == Ending::Stuck);
+        Ok(match ending {
+            Ending::Reached if swollen && !std::mem::replace(&mut self.suspected, true) => {
+                suspect()?.map(Trouble::Suspect)
+            }
+            Ending::Stuck => Some(Trouble::Stuck(suspect()?)),
+            ending => Trouble::of(ending),
+        })
+    }
+}
