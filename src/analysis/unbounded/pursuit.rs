@@ -180,7 +180,7 @@ pub fn pursue(
     solver.pass_limit = started + FIRST_PASS_LIMIT;
     // Under a time limit a rough proof comes first, so that there are bounds to report.
     let tolerance = if engine.context().deadline.is_some() { 0.02 } else { goal.precision / 2.5 };
-    let mut tuning = Tuning::new(Aim { tolerance, floor: floor * knob("FLOOR", 1.0) }, goal.precision);
+    let mut tuning = Tuning::new(Aim { tolerance, floor }, goal.precision);
     let mut stalls = 0;
     loop {
         let round = study.improve(&mut solver, tuning.aim)?;

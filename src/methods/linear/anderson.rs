@@ -58,7 +58,7 @@ impl Iteration for Anderson {
         smoother.apply(v, &mut [])?;
         let (Max(size), Max(growth), sketch) = sketch(smoother, v, &work[0])?;
         self.sketches.insert(0, sketch);
-        if !size.is_finite() || growth > super::knob("GROW", SPREADING) {
+        if !size.is_finite() || growth > SPREADING {
             self.reset();
         }
         Ok(Some(size))

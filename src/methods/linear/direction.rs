@@ -35,9 +35,7 @@ impl Steering {
             return Ok(false);
         }
         let lead = forward_lead(engine, x)?;
-        if super::knob("TRACE", 0.0) > 0.0 {
-            eprintln!("lead {lead}");
-        }
+
         let before = *self;
         if before == Self::Open || lead.abs() > CLEAR_LEAD {
             *self = Self::Chosen(if lead < 0.0 { Direction::Backward } else { Direction::Forward });

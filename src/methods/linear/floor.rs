@@ -2,7 +2,7 @@
 //! too rare to matter do not decide when an iteration ends. Any positive amount gives a valid proof.
 
 /// A sloping floor is the 2^this-th root of the value, measured in its height.
-const ROOT: u32 = 3;
+const ROOT: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Floor {
@@ -16,10 +16,10 @@ impl Floor {
         Self { height, shift: 63 }
     }
 
-    /// Adds about height · (value / height)^(1/8). The proof has to drain whatever a floor adds. From
+    /// Adds about height · (value / height)^(1/4). The proof has to drain whatever a floor adds. From
     /// a flat floor that takes a sweep for each level of a long tail, but from a slope only a few.
     pub fn sloping(height: f64) -> Self {
-        Self { height, shift: super::knob("TILT", ROOT as f64) as u32 }
+        Self { height, shift: ROOT }
     }
 
     pub fn height(self) -> f64 {

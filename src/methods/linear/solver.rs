@@ -67,6 +67,11 @@ impl<'a> Solver<'a> {
         self.course += 1;
     }
 
+    /// Whether the method is still as it began.
+    pub fn is_on_first_course(&self) -> bool {
+        self.course == 0
+    }
+
     /// Gives the working vectors' memory back.
     pub fn release(&mut self) {
         self.work.clear();
@@ -85,9 +90,9 @@ impl<'a> Solver<'a> {
         self.engine.vector()
     }
 
-    /// A few sweeps with a fixed right-hand side, both ways until they show which way is better.
+    /// A few sweeps with a fixed right-hand side. They go both ways, to reach every tail at once.
     pub fn warm_up(&mut self, system: System<'_>, right: &Right<'_>, x: &mut Vector, steps: usize) -> Result<()> {
-        let directions = self.steering.direction().map_or([Forward, Backward], |way| [way; 2]);
+        let directions = [Forward, Backward];
         let smoother = Smoother {
             system,
             load: &Load::default(),
@@ -100,9 +105,13 @@ impl<'a> Solver<'a> {
         self.steer(x)
     }
 
+    pub fn is_steered(&self) -> bool {
+        self.steering != Steering::Open
+    }
+
     /// Chooses the direction from the flow out of `x`, unless one has been chosen.
     pub fn steer(&mut self, x: &Vector) -> Result<()> {
-        if self.steering == Steering::Open {
+        if !self.is_steered() {
             self.steering.review(self.engine, x)?;
         }
         Ok(())
@@ -139,13 +148,8 @@ impl<'a> Solver<'a> {
         };
         let plain = |splitting| plan(Box::new(Plain), splitting, PLAIN_STEPS);
         let bicgstab = || ("bicgstab", Bicgstab::VECTORS, plan(Box::<Bicgstab>::default(), sweeps, KRYLOV_STEPS));
-        let mixing = |depth, splitting| {
-            (
-                "gauss-seidel",
-                depth,
-                plan(Box::new(Anderson::new(depth)), splitting, knob("STEPS", MIXING_STEPS as f64) as usize),
-            )
-        };
+        let mixing =
+            |depth, splitting| ("gauss-seidel", depth, plan(Box::new(Anderson::new(depth)), splitting, MIXING_STEPS));
         match self.method {
             Method::GaussSeidel | Method::GaussSeidelForward | Method::GaussSeidelBackward => {
                 ("gauss-seidel", 0, plain(sweeps))
@@ -160,7 +164,7 @@ impl<'a> Solver<'a> {
             Method::Bicgstab => bicgstab(),
             Method::Auto | Method::Direct => {
                 let room = self.room();
-                let depth = if room < LEAST_DEPTH { 1 } else { room.min(knob("DEPTH", MOST_DEPTH as f64) as usize) };
+                let depth = if room < LEAST_DEPTH { 1 } else { room.min(MOST_DEPTH) };
                 let both_ways = Splitting::Sweeps { directions: [way, reversed(way)], first: damping, rest: None };
                 match self.course % 4 {
                     1 if room >= Bicgstab::VECTORS => bicgstab(),

@@ -6,9 +6,10 @@ use crate::analysis::unbounded::pursuit::{Aim, Trouble};
 use crate::analysis::unbounded::refine::refine;
 use crate::analysis::unbounded::setting::{LEVEL, Survey};
 use crate::error::Result;
-use crate::methods::linear::{Defect, Ending, Floor, Load, Outcome, Right, Solver, System, Task, knob};
+use crate::methods::linear::{Defect, Ending, Floor, Load, Outcome, Right, Solver, System, Task};
 
-/// Sweeps that fill a chain from its inlets before its loss is looked at.
+/// Sweeps that give a closed class its first flow, and that fill any other before its loss is looked at.
+const SEEDING_SWEEPS: usize = 4;
 const FILLING_SWEEPS: usize = 16;
 /// Until w is known, it is taken to be this many times x for each jump between two renewals.
 const CAUTION: f64 = 4.0;
@@ -33,18 +34,15 @@ impl Excursion<'_> {
             })
         };
         (self.w, self.fresh) = (None, false);
-        if setting.is_closed() {
+        if setting.is_closed() && !solver.is_steered() {
             // Flow that has yet to leave one state says little about the direction.
             fill(&mut self.x, LEVEL)?;
             solver.warm_up(system, &Right::default(), &mut self.x, 2)?;
-            if knob("POINT", 1.0) == 0.0 {
-                return Ok(());
-            }
         }
         // From below, states that are too rare to matter need not drain first.
         fill(&mut self.x, 0.0)?;
         let load = Load { supplies: vec![LEVEL; setting.partition().count()], ..setting.load() };
-        let sweeps = if setting.is_closed() { 1 } else { FILLING_SWEEPS };
+        let sweeps = if setting.is_closed() { SEEDING_SWEEPS } else { FILLING_SWEEPS };
         solver.warm_up(system, &system.right_returning(&load, 0.0), &mut self.x, sweeps)?;
         if setting.is_from_origin() {
             self.setting.restarts = system.loss(&self.x)? < 0.5 * LEVEL;
@@ -74,7 +72,7 @@ impl Excursion<'_> {
         let noise = NOISE * system.rounding();
         let wanted = |survey: &Survey| aim.tolerance / self.amplification.unwrap_or(CAUTION * survey.jumps());
         // A sloping floor takes a vector in the proof, beside w and the accelerator's.
-        let sloping = solver.room() + usize::from(self.w.is_some()) >= 3 && knob("TILT", 3.0) > 0.0;
+        let sloping = solver.is_on_first_course() && solver.room() + usize::from(self.w.is_some()) >= 3;
 
         let (load, keep) = (setting.load(), |x: &_| record.offer(&setting.restarts, &[x]));
         let task = Task { system, load: &load, levels: None, positive: true, stage: "solving", keep: &keep };
@@ -83,7 +81,7 @@ impl Excursion<'_> {
         let Outcome { ending, defect, .. } = loop {
             // A new floor costs the accelerator its history, so a small change is ignored.
             let height = survey.floor(aim.floor);
-            if !(0.1..10.0).contains(&(height / self.floor.height())) {
+            if self.floor.is_flat() == sloping || !(0.1..10.0).contains(&(height / self.floor.height())) {
                 self.floor = if sloping { Floor::sloping(height) } else { Floor::flat(height) };
             }
             let target = if rough { ROUGH } else { wanted(&survey).max(noise).min(ROUGH) };
