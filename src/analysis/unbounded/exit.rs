@@ -131,7 +131,9 @@ pub fn until_exit(
                     (true, true) => Some(ANYTHING),
                     (true, false) => Some(Bounds::exact(f64::INFINITY)),
                     (false, true) => Some(Bounds::exact(f64::NEG_INFINITY)),
-                    (false, false) => None,
+                    (false, false) => common(engine, &engine.states_where(measure.function)?, &transient)?
+                        .is_empty()
+                        .then(Bounds::default),
                 };
                 measures.extend(known.is_none().then_some(measure));
                 known

@@ -20,7 +20,11 @@ pub fn knob(name: &str, default: f64) -> f64 {
 /// Anderson mixing gains little from more vectors than this. With fewer than the least, it does
 /// no better than with one.
 const MOST_DEPTH: usize = 6;
-const LEAST_DEPTH: usize = 4;
+const LEAST_DEPTH: usize = 3;
+/// On a chain this large, touching a vector costs about as much as it saves. The depths for x and
+/// for the proof, which has two more vectors of its own, then keep the total at six.
+const THRIFTY_STATES: u64 = 1 << 20;
+const THRIFTY_DEPTHS: [usize; 2] = [5, 3];
 /// Steps of a splitting between the vector passes of an accelerator, or between two measurements.
 /// An odd number does not hide a period of two.
 const MIXING_STEPS: usize = 3;
@@ -82,12 +86,14 @@ impl<'a> Solver<'a> {
         self.work.iter().filter(|vector| !vector.is_on_disk()).count() + self.engine.vectors_in_memory()
     }
 
-    /// A vector of zeros, for which the accelerator gives up its memory if it must.
+    /// A vector of zeros, which is taken from the accelerator if that has one in memory.
     pub fn vector(&mut self) -> Result<Vector> {
-        if self.engine.vectors_in_memory() == 0 {
-            self.work.pop();
-        }
-        self.engine.vector()
+        let Some(mut vector) = self.work.pop_if(|vector| !vector.is_on_disk()) else { return self.engine.vector() };
+        self.engine.zip([&mut vector], [], |_, [piece], []| {
+            piece.fill(0.0);
+            Ok(())
+        })?;
+        Ok(vector)
     }
 
     /// A few sweeps with a fixed right-hand side. They go both ways, to reach every tail at once.
@@ -119,7 +125,7 @@ impl<'a> Solver<'a> {
 
     /// Starts an iteration. `expected` is about how many passes the chain needs to mix, if known.
     pub fn begin<'r>(&'r mut self, task: Task<'r>, expected: u64) -> Result<Run<'r>> {
-        let (name, vectors, plan) = self.plan();
+        let (name, vectors, plan) = self.plan(task.levels.is_some());
         if self.name.replace(name).is_none() && self.engine.states() >= LONG_RUN_STATES {
             let room = self.room();
             let memory = match vectors {
@@ -137,7 +143,7 @@ impl<'a> Solver<'a> {
     }
 
     /// The method's name, the working vectors that it needs, and how it goes.
-    fn plan(&self) -> (&'static str, usize, Plan) {
+    fn plan(&self, proving: bool) -> (&'static str, usize, Plan) {
         let way = self.steering.direction().unwrap_or_default();
         let damping = (self.course > 0).then_some(UNDER_RELAXATION);
         let sweeps = Splitting::Sweeps { directions: [way; 2], first: damping, rest: None };
@@ -164,7 +170,9 @@ impl<'a> Solver<'a> {
             Method::Bicgstab => bicgstab(),
             Method::Auto | Method::Direct => {
                 let room = self.room();
-                let depth = if room < LEAST_DEPTH { 1 } else { room.min(MOST_DEPTH) };
+                let thrifty = self.course == 0 && self.engine.states() >= THRIFTY_STATES;
+                let most = if thrifty { THRIFTY_DEPTHS[usize::from(proving)] } else { MOST_DEPTH };
+                let depth = if room < LEAST_DEPTH { 1 } else { room.min(most) };
                 let both_ways = Splitting::Sweeps { directions: [way, reversed(way)], first: damping, rest: None };
                 match self.course % 4 {
                     1 if room >= Bicgstab::VECTORS => bicgstab(),

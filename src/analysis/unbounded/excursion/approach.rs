@@ -88,6 +88,11 @@ impl Excursion<'_> {
             let outcome = run.converge(x, self.floor, target, false)?;
             self.strength = outcome.right.strength;
             survey = setting.survey(x, self.floor, self.strength)?;
+            // Zero solves a singular system too, and over-relaxation or a breakdown can end there.
+            if setting.is_singular() && !survey.mass.is_normal() {
+                (self.fresh, self.passes) = (true, run.passes());
+                return Ok(Err(Trouble::Stuck(None)));
+            }
             if let Some((peak, flow)) = survey.classes[0].peak
                 && flow > WELL_VISITS * survey.renewals
                 && (wanted(&survey) < noise || outcome.ending == Ending::Stuck)

@@ -36,7 +36,9 @@ pub(super) fn gathering(
     let ArgMax(most) = system.engine.product(w, [], [levels], |flows, [], [levels]| {
         let gathered = |at: usize| {
             let (outflow, weight) = (flows.x[at] * flows.exit[at], (levels[at] + floor) * flows.exit[at]);
-            if undrained && outflow - flows.inflow[at] > SLACK * weight { 0.0 } else { outflow + weight }
+            // Where w has outgrown the doubles, its rounding is all that fails.
+            let drained = outflow * (1.0 - 2.0 * system.rounding()) - flows.inflow[at] > SLACK * weight;
+            if undrained && drained { 0.0 } else { outflow + weight }
         };
         Ok(highest(system, flows.first, (0..levels.len()).map(gathered).collect()))
     })?;
