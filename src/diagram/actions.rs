@@ -70,15 +70,22 @@ impl System {
         self.guards(action).iter().chain(action.shares.iter().flat_map(Share::rules).flat_map(of_rule))
     }
 
+    fn black_boxes(&self, action: &Action) -> impl Iterator<Item = &Arc<dyn Factor>> {
+        action.shares.iter().filter_map(|share| if let Share::Opaque(index) = share { self.opaque.get(*index) } else { None })
+    }
+
+    /// The variables that an action may change.
+    pub fn changed(&self, action: &Action) -> impl Iterator<Item = usize> {
+        let updates = action.shares.iter().flat_map(Share::rules).flat_map(|rule| &rule.updates);
+        let assigned = updates.filter(|(variable, value)| *value != Expr::Field(*variable)).map(|update| update.0);
+        assigned.chain(self.black_boxes(action).flat_map(|factor| factor.writes()).copied())
+    }
+
     /// The variables that an action reads or writes, ascending.
     pub fn variables(&self, action: &Action) -> Vec<usize> {
         let mut variables = Expr::fields_of(self.expressions(action));
-        for share in &action.shares {
-            variables.extend(share.rules().iter().flat_map(|rule| &rule.updates).map(|update| update.0));
-            if let Share::Opaque(index) = *share {
-                variables.extend(self.opaque[index].reads().iter().chain(self.opaque[index].writes()));
-            }
-        }
+        variables.extend(self.changed(action));
+        variables.extend(self.black_boxes(action).flat_map(|factor| factor.reads()));
         variables.sort_unstable();
         variables.dedup();
         variables

@@ -5,13 +5,18 @@
 //! is counted, not timed, so the result does not depend on the machine's speed.
 
 use super::actions::System;
-use super::order::{Ties, widest_first};
+use super::order::{Ties, declared_order, widest_first};
+use super::tuning::better_order;
+use crate::context::Context;
+use crate::error::Result;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// About a tenth of a second's work.
 const FIRST_ALLOWANCE: u64 = 1 << 23;
 const MOST_ORDERS: usize = 4;
+/// Each search for a better order: its radius, and its work, which an order must first have taken.
+const TUNINGS: [(i32, u64); 2] = [(5, 1 << 25), (8, 1 << 27)];
 
 pub(super) struct Contest {
     system: Arc<System>,
@@ -19,6 +24,7 @@ pub(super) struct Contest {
     /// Indices into `entered`, each with the work that it is allowed. The first has the turn.
     turns: VecDeque<(usize, u64)>,
     has_sought_compact_order: bool,
+    tunings: usize,
     interrupted: bool,
 }
 
@@ -30,13 +36,14 @@ impl Contest {
             entered: Vec::new(),
             turns: VecDeque::new(),
             has_sought_compact_order: false,
+            tunings: 0,
             interrupted: false,
         };
         // The places of a net come in the order in which they were drawn.
         if variables.iter().all(|variable| variable.module.is_none()) {
             contest.enter_compact_order();
         }
-        contest.enter((0..variables.len()).collect());
+        contest.enter(declared_order(system));
         contest
     }
 
@@ -68,21 +75,41 @@ impl Contest {
         self.enter_compact_order();
     }
 
+    /// Lets a tuned order go next, if a better one than those entered is found.
+    fn enter_tuned_order(&mut self, context: &Context, allowance: u64) -> Result<()> {
+        let Some(&(radius, work)) = TUNINGS.get(self.tunings) else { return Ok(()) };
+        self.tunings += 1;
+        if let Some(order) = better_order(context, &self.system, &self.entered, radius, work)? {
+            self.turns.insert(1, (self.entered.len(), allowance.max(4 * work)));
+            self.entered.push(order);
+        }
+        Ok(())
+    }
+
     /// Whether the current order, having done this much work, should make way for another.
-    pub fn interrupts(&mut self, work: u64, widths: impl FnOnce() -> Vec<usize>) -> bool {
+    pub fn interrupts(&mut self, context: &Context, work: u64, widths: impl FnOnce() -> Vec<usize>) -> Result<bool> {
         if work > self.turns[0].1 {
             self.turns[0].1 *= 4;
             self.enter_rivals(&widths());
+            if TUNINGS.get(self.tunings).is_some_and(|&(_, worth)| work > worth) {
+                self.enter_tuned_order(context, self.turns[0].1)?;
+            }
             self.interrupted = self.turns.len() > 1;
         }
-        self.interrupted
+        Ok(self.interrupted)
     }
 
     /// Passes the turn on from an order that was interrupted or ran out of memory, if any is left.
-    pub fn advance(&mut self, widths: &[usize]) -> bool {
+    pub fn advance(&mut self, context: &Context, widths: &[usize]) -> Result<bool> {
+        if std::mem::take(&mut self.interrupted) {
+            self.turns.rotate_left(1);
+            return Ok(true);
+        }
         self.enter_rivals(widths);
-        let turn = self.turns.pop_front();
-        self.turns.extend(turn.filter(|_| std::mem::take(&mut self.interrupted)));
-        !self.turns.is_empty()
+        if self.turns.len() == 1 && self.tunings == 0 {
+            self.enter_tuned_order(context, 0)?;
+        }
+        self.turns.pop_front();
+        Ok(!self.turns.is_empty())
     }
 }

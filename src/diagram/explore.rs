@@ -33,7 +33,13 @@ impl Reachable {
                 contest = diagram.contest.take().expect("it was lent just above");
                 match outcome {
                     Ok((initial, states)) => return Self { diagram, initial, states }.checked(),
-                    Err(Error::Resources(_)) if contest.advance(&diagram.saturation.widths()) => {}
+                    Err(error @ Error::Resources(_)) => {
+                        let widths = diagram.saturation.widths();
+                        drop(diagram);
+                        if !contest.advance(context, &widths)? {
+                            return Err(error);
+                        }
+                    }
                     Err(error) => return Err(error),
                 }
             }

@@ -18,6 +18,7 @@ mod split;
 mod step;
 mod tables;
 mod term;
+mod tuning;
 mod walk;
 
 pub use actions::Schedule;
@@ -121,10 +122,8 @@ impl Diagram {
         self.context.keep_going()?;
         self.context.progress(Progress { stage: "exploring", ..Progress::default() });
         let (work, widths) = (self.forest.work, || self.saturation.widths());
-        if self.contest.as_mut().is_some_and(|contest| contest.interrupts(work, widths))
-            || work > self.work_limit
-            || self.forest.slots() > i32::MAX as usize
-        {
+        let makes_way = self.contest.as_mut().map_or(Ok(false), |contest| contest.interrupts(&self.context, work, widths))?;
+        if makes_way || work > self.work_limit || self.forest.slots() > i32::MAX as usize {
             return Err(Error::Resources("the decision diagram of the state space grows too large".into()));
         }
         self.memory.resize(self.bytes() as u64, PURPOSE)
