@@ -5,7 +5,8 @@
 //! is counted, not timed, so the result does not depend on the machine's speed.
 
 use super::actions::System;
-use super::order::{Ties, declared_order, widest_first};
+use super::declared::declared_order;
+use super::order::{Ties, widest_first};
 use super::tuning::better_order;
 use crate::context::Context;
 use crate::error::Result;

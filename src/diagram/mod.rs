@@ -2,6 +2,7 @@
 
 mod actions;
 mod contest;
+mod declared;
 mod explore;
 mod forest;
 mod growth;

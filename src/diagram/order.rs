@@ -5,37 +5,10 @@ use super::actions::System;
 /// Moving variables stops paying after a few dozen rounds.
 const ROUNDS: usize = 40;
 
-/// The declared order, except that a small part that lies within a large one may go to the bottom.
-///
-/// A part is a set of variables that events change together. A transition leads up or down in the
-/// numbering as the first variable that it changes does, so Gauss-Seidel computes the same values
-/// however the parts are interleaved. With the small part last, each transition of the large one
-/// is a run as long as the small one has states, which makes the matrix smaller and quicker.
-pub(super) fn declared_order(system: &System) -> Vec<usize> {
-    const SLICE_BITS: f64 = 3.0;
-    let declared: Vec<_> = (0..system.model.vocabulary.variables.len()).collect();
-    let groups = system.actions.iter().map(|action| system.changed(action).collect()).collect();
-    let mut parts = Ties { variables: declared.len(), groups }.parts(0);
-    parts.iter_mut().for_each(|part| part.sort_unstable());
-    let last = declared.len() - 1;
-    let Some(large) = parts.iter().find(|part| part.ends_with(&[last]) && 2 * part.len() > declared.len()) else {
-        return declared;
-    };
-    let bits = |part: &[usize]| {
-        part.iter().map(|&v| system.range(v)).map(|(low, high)| (f64::from(high) - f64::from(low) + 1.0).log2()).sum::<f64>()
-    };
-    let is_small = |part: &&Vec<usize>| part[0] > large[0] && part.len() > 1 && bits(part) >= SLICE_BITS;
-    let Some(small) = parts.iter().rfind(is_small) else { return declared };
-    let mut order = declared.clone();
-    order.sort_by_key(|variable| small.binary_search(variable).is_ok());
-    let ties = Ties::new(system);
-    if 4 * ties.span(&order) <= 5 * ties.span(&declared) { order } else { declared }
-}
-
 /// Which variables the events tie together.
 pub(super) struct Ties {
-    variables: usize,
-    groups: Vec<Vec<usize>>,
+    pub variables: usize,
+    pub groups: Vec<Vec<usize>>,
 }
 
 impl Ties {
@@ -76,7 +49,7 @@ impl Ties {
     }
 
     /// The sets of variables that are tied to each other, each in breadth-first order.
-    fn parts(&self, first: usize) -> Vec<Vec<usize>> {
+    pub fn parts(&self, first: usize) -> Vec<Vec<usize>> {
         let mut groups_of = vec![Vec::new(); self.variables];
         for (number, group) in self.groups.iter().enumerate() {
             group.iter().for_each(|&variable| groups_of[variable].push(number));

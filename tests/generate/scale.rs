@@ -1,6 +1,6 @@
 //! Models that are wide, deep, huge or endless.
 
-use crate::oracle::{compile, disguise};
+use crate::oracle::{breadth_first, compile, disguise};
 use crate::random::compare;
 use ctmc::Error;
 use ctmc::context::{Budget, Context};
@@ -143,4 +143,23 @@ fn tiles_of_a_product_form_a_grid_near_the_ideal_width() {
 fn a_product_of_rates_that_no_double_holds_is_refused() {
     let space = explore(&modules(2, |i| format!("x{i} : bool; [a] !x{i} -> 1e-200 : (x{i}'=true);")));
     assert!(space.into_plan().is_err_and(|error| error.to_string().contains("too small")));
+}
+
+#[test]
+fn rearranging_the_declared_order_keeps_the_direction_of_every_transition() {
+    let part_within = "ctmc module a x : [0..3] init 3; y : [0..3]; [] x>0 & y<3 -> (x'=x-1) & (y'=y+1);
+            [go] y>0 -> (y'=y-1); [back] x<3 -> (x'=x+1); endmodule
+        module b p : [0..3] init 3; q : [0..3]; [] p>0 -> (p'=p-1) & (q'=q+1); [] q>0 -> (p'=p+1) & (q'=q-1); endmodule
+        module c z : [0..3]; [go] z<3 -> (z'=z+1); [back] z>0 -> (z'=z-1); endmodule";
+    let flag_between = modules(2, |i| {
+        format!("n{i} : [0..63]; f{i} : bool; [] !f{i} -> (f{i}'=true); [] f{i} & n{i}<63 -> (n{i}'=n{i}+1) & (f{i}'=false);")
+    });
+    for (text, order) in [(part_within, &[0, 1, 4, 2, 3][..]), (&flag_between, &[0, 2, 1, 3])] {
+        let space = explore(text);
+        assert_eq!(space.reachable.diagram.order(), order);
+        let ranking = space.into_plan().unwrap().ranking;
+        for (from, row) in breadth_first(&compile(text)).rows {
+            assert!(row.keys().all(|to| from.cmp(to) == ranking.index_of(&from).cmp(&ranking.index_of(to))));
+        }
+    }
 }
