@@ -20,12 +20,30 @@ pub(super) fn declared_order(system: &System) -> Vec<usize> {
     let widths: Vec<_> = (0..variables).map(width).collect();
     let groups = system.actions.iter().map(|action| system.changed(action).collect()).collect();
     let changed_together = Ties { variables, groups };
-    let declared: Vec<_> = (0..variables).collect();
-    let mut order = declared.clone();
+    let ties = Ties::new(system);
+    let mut order: Vec<_> = (0..variables).collect();
+    lower_early_declarations(&mut order, &ties);
+    let compact = order.clone();
     sink_small_part(&mut order, &widths, &changed_together);
     lift_second_wide_variable(&mut order, &widths, &changed_together);
-    let is_as_compact = |ties: Ties| 4 * ties.span(&order) <= 5 * ties.span(&declared);
-    if order != declared && is_as_compact(Ties::new(system)) { order } else { declared }
+    if ties.span(&order) <= ties.span(&compact) * 5 / 4 + 4 { order } else { compact }
+}
+
+/// Moves a variable that is declared long before all those it is tied to, as globals and shared
+/// resources are, down to the first of them. The levels between need then not remember it.
+fn lower_early_declarations(order: &mut [usize], ties: &Ties) {
+    let mut partners = vec![Some(Vec::new()); order.len()];
+    for group in &ties.groups {
+        partners[group[0]].iter_mut().for_each(|later| later.extend_from_slice(&group[1..]));
+        group[1..].iter().for_each(|&variable| partners[variable] = None);
+    }
+    // Going backward, each variable is still where it was declared when its turn comes.
+    for (variable, later) in partners.into_iter().enumerate().rev() {
+        let Some(mut later) = later.filter(|later| !later.is_empty()) else { continue };
+        later.sort_unstable();
+        let distance = order[variable..].iter().position(|other| later.binary_search(other).is_ok());
+        order[variable..][..distance.unwrap_or(1)].rotate_left(1);
+    }
 }
 
 /// Where a small part of the model lies within a large one, puts it last. Each transition of the

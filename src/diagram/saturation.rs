@@ -72,13 +72,9 @@ impl Draft {
         self.queue.push((size.to_bits(), position as u32));
     }
 
-    fn next(&mut self) -> Option<Edge> {
-        loop {
-            let (edge, due) = &mut self.edges[self.queue.pop()?.1 as usize];
-            if std::mem::take(due) {
-                return Some(*edge);
-            }
-        }
+    fn next(&mut self) -> Option<usize> {
+        let mut queued = std::iter::from_fn(|| self.queue.pop()).map(|(_, position)| position as usize);
+        queued.find(|&position| std::mem::take(&mut self.edges[position].1))
     }
 
     /// How much it has grown since the last call.
@@ -156,8 +152,7 @@ impl Diagram {
         draft.queue.extend(sizes.zip(0..));
         let held = self.held.len();
         self.held.extend([node, node]);
-        while let Some(edge) = self.saturation.drafts[at].next() {
-            self.held[held + 1] = edge.child;
+        while let Some(position) = self.saturation.drafts[at].next() {
             if self.forest.work >= self.next_tick {
                 self.saturation.draft_bytes += self.saturation.drafts[at].account();
             }
@@ -166,7 +161,10 @@ impl Diagram {
                 growth::refuse_if_endless(&self.context, &self.system, self.forest.work)?;
             }
             self.look_around()?;
-            for start in schedule.starting(level, edge.value) {
+            for start in schedule.starting(level, self.saturation.drafts[at].edges[position].0.value) {
+                // Each event starts from what those before it have added.
+                let edge = self.saturation.drafts[at].edges[position].0;
+                self.held[held + 1] = edge.child;
                 for step in &self.steps(start.relation, level, edge)? {
                     let image = self.fire(schedule, step.next.relation, edge.child)?;
                     self.absorb(at, step.to, image);
