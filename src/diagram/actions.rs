@@ -71,7 +71,10 @@ impl System {
     }
 
     fn black_boxes(&self, action: &Action) -> impl Iterator<Item = &Arc<dyn Factor>> {
-        action.shares.iter().filter_map(|share| if let Share::Opaque(index) = share { self.opaque.get(*index) } else { None })
+        action
+            .shares
+            .iter()
+            .filter_map(|share| if let Share::Opaque(index) = share { self.opaque.get(*index) } else { None })
     }
 
     /// The variables that an action may change.

@@ -123,7 +123,8 @@ impl Diagram {
         self.context.keep_going()?;
         self.context.progress(Progress { stage: "exploring", ..Progress::default() });
         let (work, widths) = (self.forest.work, || self.saturation.widths());
-        let makes_way = self.contest.as_mut().map_or(Ok(false), |contest| contest.interrupts(&self.context, work, widths))?;
+        let makes_way =
+            self.contest.as_mut().map_or(Ok(false), |contest| contest.interrupts(&self.context, work, widths))?;
         if makes_way || work > self.work_limit || self.forest.slots() > i32::MAX as usize {
             return Err(Error::Resources("the decision diagram of the state space grows too large".into()));
         }

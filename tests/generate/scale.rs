@@ -68,7 +68,8 @@ fn a_wide_variable_under_a_narrow_one_is_lifted() {
 #[test]
 fn a_bad_declared_order_is_replaced() {
     let declare = |name| (0..40).map(|i| format!("{name}{i} : bool; ")).collect::<String>();
-    let flips: String = (0..40).map(|i| format!("[] a{0} = a{0} -> (a{i}'=!a{i}) & (b{i}'=!b{i}); ", i.max(1) - 1)).collect();
+    let flips: String =
+        (0..40).map(|i| format!("[] a{0} = a{0} -> (a{i}'=!a{i}) & (b{i}'=!b{i}); ", i.max(1) - 1)).collect();
     let space = explore(&format!("ctmc module m {} {} {flips} endmodule", declare("a"), declare("b")));
     assert_eq!(space.states(), (1u64 << 40).into());
 }
@@ -152,11 +153,15 @@ fn rearranging_the_declared_order_keeps_the_direction_of_every_transition() {
         module b p : [0..3] init 3; q : [0..3]; [] p>0 -> (p'=p-1) & (q'=q+1); [] q>0 -> (p'=p+1) & (q'=q-1); endmodule
         module c z : [0..3]; [go] z<3 -> (z'=z+1); [back] z>0 -> (z'=z-1); endmodule";
     let flag_between = modules(2, |i| {
-        format!("n{i} : [0..63]; f{i} : bool; [] !f{i} -> (f{i}'=true); [] f{i} & n{i}<63 -> (n{i}'=n{i}+1) & (f{i}'=false);")
+        format!(
+            "n{i} : [0..63]; f{i} : bool; [] !f{i} -> (f{i}'=true); [] f{i} & n{i}<63 -> (n{i}'=n{i}+1) & (f{i}'=false);"
+        )
     });
     let declared_early = "ctmc global g : [0..2]; module a x : [0..2]; [] x<2 -> (x'=x+1); endmodule
         module b y : [0..2]; [] y<2 -> (y'=y+1) & (g'=2-y); endmodule";
-    for (text, order) in [(part_within, &[0, 1, 4, 2, 3][..]), (&flag_between, &[0, 2, 1, 3]), (declared_early, &[1, 0, 2])] {
+    for (text, order) in
+        [(part_within, &[0, 1, 4, 2, 3][..]), (&flag_between, &[0, 2, 1, 3]), (declared_early, &[1, 0, 2])]
+    {
         let space = explore(text);
         assert_eq!(space.reachable.diagram.order(), order);
         let ranking = space.into_plan().unwrap().ranking;
