@@ -23,6 +23,7 @@ pub struct Reachable {
 
 impl Reachable {
     pub fn explore(context: &Context, model: &Model) -> Result<Self> {
+        model.validate()?;
         let system = Arc::new(System::new(with_a_variable(model)));
         with_stack(system.depth, || {
             let mut contest = Contest::new(&system);
@@ -187,7 +188,7 @@ fn with_a_variable(model: &Model) -> Model {
 fn fault_in(model: &Model, state: &[i32]) -> Error {
     model.events.iter().find_map(|event| event.fault(state)).unwrap_or_else(|| {
         Error::Input(format!(
-            "a transition from state {} leaves a variable's range",
+            "a move from state {} has a rate that is negative or not finite, or gives a variable no value in its range",
             model.vocabulary.show_state(state)
         ))
     })

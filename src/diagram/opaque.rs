@@ -120,17 +120,21 @@ impl Opaque {
             path = parent;
         }
         let start = self.moves.len();
-        let mut in_range = true;
+        let mut is_sound = true;
         let result = factor.moves(&state, &mut |rate, values| {
+            is_sound &= rate >= 0.0 && rate.is_finite() && values.len() == factor.writes().len();
+            if !is_sound || rate == 0.0 {
+                return;
+            }
             let mut written = unwritten;
             while let Some(&(domain, position)) = self.variable(written) {
-                in_range &= (domain.low..=domain.high).contains(&values[position]);
+                is_sound &= (domain.low..=domain.high).contains(&values[position]);
                 written = self.extend(written, values[position]);
             }
             self.moves.push((rate, written));
         });
         self.state = state;
-        let outcome = (result.is_ok() && in_range).then_some((start as u32, self.moves.len() as u32));
+        let outcome = (result.is_ok() && is_sound).then_some((start as u32, self.moves.len() as u32));
         self.has_faulted |= outcome.is_none();
         self.outcomes.insert(read, outcome);
         outcome

@@ -1,7 +1,7 @@
 //! The states that satisfy a condition.
 
 use super::Diagram;
-use super::forest::Node;
+use super::forest::{Edge, Node};
 use super::tables::{Map, map_bytes};
 use super::term::{Domain, Term};
 use crate::error::Result;
@@ -74,7 +74,10 @@ impl Diagram {
                 continue;
             }
             let child = self.satisfying_below(rest, level + 1, known)?;
-            for value in (part.low..=part.high).take_while(|_| child != Node::EMPTY) {
+            let values = if child == Node::EMPTY { 0 } else { u64::from(part.high.abs_diff(part.low)) + 1 };
+            // A variable that the condition leaves free over a huge range is refused at once.
+            drop(self.context.memory.reserve(2 * values * size_of::<Edge>() as u64, "the set of initial states")?);
+            for value in (part.low..=part.high).take(values as usize) {
                 self.forest.push(value, child);
                 self.forest.work += 1;
                 self.tick()?;

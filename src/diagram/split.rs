@@ -31,6 +31,7 @@ const UNPOISONED: &str = "no thread panicked";
 /// Whether local proofs show that the model has no fault and that `invariant` holds in every
 /// reachable state. False says nothing about the model.
 pub fn proves_invariant(context: &Context, model: &Model, invariant: &Expr) -> Result<bool> {
+    model.validate()?;
     let Some(split) = Split::new(context, model)? else { return Ok(false) };
     match split.settle(context).and_then(|parts| split.implies(context, model, parts, invariant)) {
         // These may be due to states that only the abstraction reaches.

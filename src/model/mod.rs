@@ -1,5 +1,7 @@
 //! The one interface between front ends and the generator.
 
+mod validity;
+
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Type};
 use serde::{Deserialize, Serialize};

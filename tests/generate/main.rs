@@ -1,6 +1,7 @@
 //! The generator, against a plain one and at the edges of what models do.
 
 mod logic;
+mod malformed;
 mod oracle;
 mod random;
 mod scale;

@@ -80,6 +80,7 @@ fn huge_ranges_cost_nothing() {
         [] x<=1000000000 -> (x'=x+1000000000); [] y>-2000000000 -> (y'=y-500000000); endmodule";
     assert_eq!(compare(&compile(text), &mut Rng::with_seed(0)), Some(25));
     assert_eq!(explore(&format!("{text} init x=0 & y>-2 & y<=0 endinit")).states(), 30u8.into());
+    assert!(refusal(&format!("{text} init x=0 endinit")).to_string().contains("initial states needs"));
 }
 
 #[test]
