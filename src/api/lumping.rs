@@ -2,9 +2,11 @@
 
 use super::{Chain, Distribution, DistributionFile, Properties, Solver};
 use crate::analysis;
-use crate::engine::Engine;
+use crate::context::Context;
+use crate::engine::{Direction, Engine};
 use crate::error::Result;
 use crate::lumping::{self, Difference, Kept, Vicinity};
+use crate::rows::Sorter;
 use crate::store::Store;
 use std::sync::Arc;
 use std::time::Instant;
@@ -61,8 +63,8 @@ impl Solver {
         if properties.is_none() && !chain.has_measures() {
             self.context.notice("the chain has no label or reward, so only its rates tell states apart");
         }
-        let (started, original) = (Instant::now(), chain.store(&self.context)?);
-        let lumping = lumping::reduce(&self.context, &original, &kept)?;
+        let (started, original) = (Instant::now(), self.whole_store(chain)?);
+        let lumping = lumping::reduce(&self.alone(), &original, &kept)?;
         Ok(Reduction {
             chain: Chain::of_store(lumping.store.clone(), started),
             original_states: original.matrix.states(),
@@ -75,7 +77,7 @@ impl Solver {
 
     /// Writes the `block` of each of the original chain's states, in the rows of a distribution's file.
     pub fn write_map(&self, reduction: &Reduction, file: DistributionFile) -> Result<()> {
-        let engine = Arc::new(Engine::new(&self.context, reduction.original.matrix.clone())?);
+        let engine = Arc::new(Engine::new(&self.alone(), reduction.original.matrix.clone())?);
         let (mut values, block_of) = (engine.vector()?, &reduction.lumping.block_of);
         engine.zip([&mut values], [], |first, [values], []| {
             values.iter_mut().zip(&block_of[first as usize..]).for_each(|(value, &block)| *value = block.into());
@@ -89,23 +91,49 @@ impl Solver {
     /// A difference near the initial states of a model is found without exploring the rest of it.
     pub fn compare(&self, first: &Chain, second: &Chain) -> Result<Comparison> {
         let near = |chain: &Chain| match chain.unbuilt_model() {
-            Some(model) => Vicinity::of(&self.context, model),
-            None => Ok(Some(Vicinity { store: (*chain.store(&self.context)?).clone(), steps: u32::MAX })),
+            Some(model) => Vicinity::of(&self.alone(), model),
+            None => Ok(Some(Vicinity { store: (*self.whole_store(chain)?).clone(), steps: u32::MAX })),
         };
         let mut found = None;
         if let (Some(first), Some(second)) = (near(first)?, near(second)?) {
             let steps = first.steps.min(second.steps);
-            let local = lumping::compare(&self.context, [&first.store, &second.store], steps)?;
+            let local = lumping::compare(&self.alone(), [&first.store, &second.store], steps)?;
             found = (local.0.is_some() || steps == u32::MAX).then_some(local);
         }
+        // Ranks build a model together, so all must go on if one has to.
+        if let Some(ranks) = &self.context.ranks
+            && ranks.gather(&found.is_some())?.contains(&false)
+        {
+            found = None;
+        }
         let whole = || {
-            let stores = [first.store(&self.context)?, second.store(&self.context)?];
-            lumping::compare(&self.context, [&stores[0], &stores[1]], u32::MAX)
+            let stores = [self.whole_store(first)?, self.whole_store(second)?];
+            lumping::compare(&self.alone(), [&stores[0], &stores[1]], u32::MAX)
         };
         let (difference, shared) = found.map_or_else(whole, Ok)?;
         if shared.is_empty() {
             self.context.notice("the chains share no label or reward, so only their rates are compared");
         }
         Ok(Comparison { difference, shared })
+    }
+
+    /// Each rank refines the whole chain by itself.
+    fn alone(&self) -> Context {
+        Context { ranks: None, ..(*self.context).clone() }
+    }
+
+    /// The chain's store, with a copy of all its columns if ranks share them.
+    fn whole_store(&self, chain: &Chain) -> Result<Arc<Store>> {
+        let store = chain.store(&self.context)?;
+        if store.matrix.split().is_none() {
+            return Ok(store);
+        }
+        let mut copy = Sorter::new(&self.alone(), store.matrix.states());
+        Engine::new(&self.context, store.matrix.clone())?.scan(Direction::Forward, |tile| {
+            let mut entries: Vec<_> = tile.columns().map(|state| (state, state, tile.self_loop(state))).collect();
+            tile.for_each_entry(|from, to, rate| entries.push((from, to, rate)));
+            entries.into_iter().try_for_each(|(from, to, rate)| copy.push(from, to, rate))
+        })?;
+        Ok(Arc::new(Store { matrix: copy.finish()?.with_drift(store.matrix.drift()).into(), ..(*store).clone() }))
     }
 }

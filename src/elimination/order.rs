@@ -2,13 +2,15 @@
 
 use super::dissection::{AXES, Point, dissect};
 use super::system::Links;
-use crate::context::Context;
+use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 
 /// Nodes in a block of a band.
 const BAND_BLOCK: usize = 8;
 /// Up to this many nodes at one distance, a band is better than dissection.
 const BAND_WIDTH: f64 = 32.0;
+/// Smaller parts of a chain say little about the whole.
+const SMALLEST_PART: usize = 1024;
 const UNSEEN: u32 = u32::MAX;
 
 /// Nodes that are eliminated together, after the `children` subtrees that directly precede them.
@@ -92,17 +94,8 @@ impl Order {
     /// For any other shape: approximate minimum degree (Amestoy, Davis and Duff 1996).
     pub fn by_minimum_degree(context: &Context, links: Links<'_>) -> Result<Self> {
         let count = links.nodes();
-        let _held = context.memory.reserve(48 * links.count() as u64 + 200 * count as u64, "elimination")?;
-        let (mut starts, mut pattern, mut column) = (vec![0], Vec::with_capacity(links.count() + count), Vec::new());
-        for node in 0..count as u32 {
-            column.extend(links.neighbours(node).chain([node]));
-            column.sort_unstable();
-            column.dedup();
-            pattern.append(&mut column);
-            starts.push(pattern.len() as u32);
-        }
-        let (nodes, positions, _) = amd::order(count as u32, &starts, &pattern, &amd::Control::default())
-            .map_err(|status| Error::Resources(format!("cannot order the states for elimination: {status:?}")))?;
+        let _held = reserve_for_minimum_degree(context, links)?;
+        let (nodes, positions, _) = minimum_degree(count, |node| links.neighbours(node))?;
         let parents = elimination_tree(links, &nodes, &positions);
 
         // Parents follow their children, so going backward hands each subtree its stretch of the postorder.
@@ -122,6 +115,51 @@ impl Order {
         }
         Ok(order)
     }
+}
+
+/// About how many multiply-adds minimum degree would leave, judged from ever larger parts of the
+/// chain, each a beginning of `nodes`. Stops as soon as that passes `most`. On a large chain of many
+/// dimensions, ordering it all would itself take minutes, and could not be interrupted.
+pub(super) fn forecast_minimum_degree(context: &Context, links: Links<'_>, nodes: &[u32], most: f64) -> Result<f64> {
+    let _held = reserve_for_minimum_degree(context, links)?;
+    let mut positions = vec![0; nodes.len()];
+    (0..).zip(nodes).for_each(|(position, &node)| positions[node as usize] = position);
+    let (mut forecast, mut before) = (0.0, f64::INFINITY);
+    for halvings in (1..16).rev().map(|quarterings| 2 * quarterings) {
+        let count = nodes.len() >> halvings;
+        if count >= SMALLEST_PART && forecast <= most {
+            context.keep_going()?;
+            let joined =
+                |position: u32| links.neighbours(nodes[position as usize]).map(|node| positions[node as usize]);
+            let (.., info) =
+                minimum_degree(count, |position| joined(position).filter(|&other| (other as usize) < count))?;
+            let work = info.n_mult_subs_lu as f64 + 1.0;
+            // Work grows at least with the size. Half the growth seen so far leaves room for error.
+            (forecast, before) = (work * (work / before / 2.0).clamp(4.0, 32.0).powi(halvings / 2), work);
+        }
+    }
+    Ok(forecast)
+}
+
+fn reserve_for_minimum_degree(context: &Context, links: Links<'_>) -> Result<Reservation> {
+    context.memory.reserve(48 * links.count() as u64 + 200 * links.nodes() as u64, "elimination")
+}
+
+/// The node at each position, the position of each node, and what that order costs.
+fn minimum_degree<I: Iterator<Item = u32>>(
+    count: usize,
+    neighbours: impl Fn(u32) -> I,
+) -> Result<(Vec<u32>, Vec<u32>, amd::Info)> {
+    let (mut starts, mut pattern, mut column) = (vec![0], Vec::new(), Vec::new());
+    for node in 0..count as u32 {
+        column.extend(neighbours(node).chain([node]));
+        column.sort_unstable();
+        column.dedup();
+        pattern.append(&mut column);
+        starts.push(pattern.len() as u32);
+    }
+    amd::order(count as u32, &starts, &pattern, &amd::Control::default())
+        .map_err(|status| Error::Resources(format!("cannot order the states for elimination: {status:?}")))
 }
 
 /// A breadth-first search, which leaves the nodes that it finds in `queue`.

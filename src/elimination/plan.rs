@@ -1,16 +1,19 @@
 //! What an order of elimination will do and cost, from the pattern of the rates alone.
 
-use super::order::Order;
+use super::order::{Order, forecast_minimum_degree};
 use super::system::Links;
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use std::ops::Range;
+use std::time::Instant;
 
 // Costs are in nanoseconds of one core. They only choose between correct ways to the answer.
 const PER_MULTIPLY_ADD: f64 = 0.04;
 const PER_FRONT_ENTRY: f64 = 1.0;
 const PER_PIVOT: f64 = 60.0;
 const MINIMUM_DEGREE_PER_LINK: f64 = 150.0;
+/// Beyond this much elimination, minimum degree runs for too long to go uninterrupted.
+const MOST_MINIMUM_DEGREE: f64 = 2e11;
 
 /// Systems up to this size are not worth ordering.
 const DENSE: usize = 24;
@@ -65,9 +68,10 @@ impl Plan {
         if links.nodes() <= DENSE {
             return Self::following(context, links, Order::dense(links), f64::INFINITY);
         }
-        let ordering = context.memory.reserve(52 * links.nodes() as u64, "elimination")?;
+        let mut ordering = context.memory.reserve(56 * links.nodes() as u64, "elimination")?;
         let order = Order::by_distances(context, links)?;
-        drop(ordering);
+        let nearby = order.nodes.clone();
+        ordering.resize(size_of_val(&nearby[..]) as u64, "elimination")?;
         let first = Self::following(context, links, order, budget);
         let first_cost = match &first {
             Ok(plan) => plan.cost(),
@@ -78,12 +82,21 @@ impl Plan {
         if first_cost < worth_it * MINIMUM_DEGREE_PER_LINK * links.count() as f64 || links.count() >= 1 << 29 {
             return first;
         }
-        match Order::by_minimum_degree(context, links)
-            .and_then(|order| Self::following(context, links, order, first_cost))
-        {
-            Err(Error::Resources(_)) if first.is_ok() => first,
+        match Self::by_minimum_degree(context, links, &nearby, first_cost) {
+            Err(Error::Resources(_)) => first,
             second => second,
         }
+    }
+
+    fn by_minimum_degree(context: &Context, links: Links<'_>, nearby: &[u32], budget: f64) -> Result<Self> {
+        let time_left = context.deadline.map_or(f64::INFINITY, |deadline| {
+            deadline.saturating_duration_since(Instant::now()).as_nanos() as f64 * context.thread_count() as f64
+        });
+        let most = budget.min(time_left).min(MOST_MINIMUM_DEGREE) / PER_MULTIPLY_ADD;
+        if forecast_minimum_degree(context, links, nearby, most)? > most {
+            return Err(too_long());
+        }
+        Self::following(context, links, Order::by_minimum_degree(context, links)?, budget)
     }
 
     fn following(context: &Context, links: Links<'_>, order: Order, budget: f64) -> Result<Self> {
@@ -194,5 +207,5 @@ impl Plan {
 }
 
 pub(super) fn too_long() -> Error {
-    Error::Resources("elimination would take too long".into())
+    Error::Resources("elimination would take too long; use another --method".into())
 }

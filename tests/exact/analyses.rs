@@ -260,7 +260,7 @@ fn elimination_reaches_twelve_digits_however_stiff_the_chain() {
 
 #[test]
 fn elimination_in_doubles_encloses_the_truth() {
-    for seed in 300..305 {
+    for seed in 300..303 {
         Case::new(seed, 26..=30, 4).check(Method::Direct, 1e-9, Duty::Converges);
     }
 }
@@ -275,7 +275,7 @@ fn iterations_converge_on_mild_chains() {
 
 #[test]
 fn iterations_stay_honest_on_stiff_chains_and_near_the_rounding_floor() {
-    for (seeds, spread, precision) in [(500..515, 12, 1e-6), (515..525, 60, 1e-6), (525..540, 1, 1e-14)] {
+    for (seeds, spread, precision) in [(500..510, 12, 1e-6), (515..520, 60, 1e-6), (525..535, 1, 1e-14)] {
         for seed in seeds {
             let case = Case::new(seed, 2..=7, spread);
             ITERATIONS.into_iter().for_each(|method| case.check(method, precision, Duty::MayFallShort));

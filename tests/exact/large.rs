@@ -156,7 +156,9 @@ fn a_small_budget_or_memory_is_declined() {
 
 #[test]
 fn small_long_and_flat_chains_are_promising_and_others_are_not() {
-    for (sides, promising) in [(&[10][..], true), (&[50_000], true), (&[250, 250], true), (&[6; 6], false)] {
+    for (sides, promising) in
+        [(&[10][..], true), (&[50_000], true), (&[250, 250], true), (&[20_000, 4], true), (&[6; 6], false)]
+    {
         let (states, pairs) = grid(sides);
         let estimate = direct::estimate(&engine(states, &reversible(&pairs, &|_| 0))).unwrap();
         assert_eq!(estimate.promising, promising, "{sides:?}: {estimate:?}");

@@ -4,6 +4,7 @@ mod analyses;
 mod failures;
 #[cfg(feature = "mpi")]
 mod launched;
+mod lumping;
 mod passes;
 mod stores;
 

@@ -21,7 +21,7 @@ pub struct Estimate {
 /// Takes less than a pass.
 pub fn estimate(engine: &Engine) -> Result<Estimate> {
     let states = engine.states() as f64;
-    let width = typical_span(engine)? as f64;
+    let width = typical_width(engine)? as f64;
     // Nanoseconds: a band costs width² multiply-adds for each state, and a dissected grid 30 · width.
     let arithmetic = 0.04 * states * (width * width).min(30.0 * width + width.powi(3) / states);
     let cost = 2e4 + 200.0 * states + 40.0 * engine.matrix().transitions() as f64 + 1.5 * arithmetic;
@@ -31,21 +31,29 @@ pub fn estimate(engine: &Engine) -> Result<Estimate> {
     Ok(Estimate { passes, promising: passes <= sweeps || cost <= 1e6 })
 }
 
-/// The median, over some tiles, of the furthest that a transition into the tile comes from.
-fn typical_span(engine: &Engine) -> Result<u64> {
+/// How many states a cut across the chain has: the median of what some tiles suggest.
+fn typical_width(engine: &Engine) -> Result<u64> {
     let every = engine.matrix().tiling().tiles().div_ceil(SAMPLES);
-    let mut spans = vec![0; engine.matrix().tiling().tiles().div_ceil(every)];
+    let mut widths = vec![0; engine.matrix().tiling().tiles().div_ceil(every)];
+    let states = engine.states();
     engine.scan_own(Direction::Forward, |tile| {
         if tile.index() % every == 0 {
-            let mut span = 1;
-            tile.for_each_diagonal(false, |row, column, _| span = span.max(row.abs_diff(column as i64)));
-            spans[tile.index() / every] = span;
+            // The longest transition of each order of magnitude.
+            let mut spans = [0; 64];
+            tile.for_each_diagonal(false, |row, column, _| {
+                let span = row.abs_diff(column as i64).max(1);
+                spans[span.ilog2() as usize] = spans[span.ilog2() as usize].max(span);
+            });
+            // In a grid each side is the ratio of one span to the next, and the best cut crosses the longest.
+            let spans = spans.into_iter().filter(|&span| span > 0).chain([states]);
+            let (longest_side, _) = spans.fold((1, 1), |(side, before), span| (side.max(span / before), span));
+            widths[tile.index() / every] = states / longest_side;
         }
         Ok(())
     })?;
-    let mut spans = engine.total(spans)?;
-    spans.sort_unstable();
-    Ok(spans[spans.len() / 2])
+    let mut widths = engine.total(widths)?;
+    widths.sort_unstable();
+    Ok(widths[widths.len() / 2])
 }
 
 /// Nanoseconds of one core.

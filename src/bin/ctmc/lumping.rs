@@ -66,7 +66,7 @@ pub fn reduce(reduce: &Reduce) -> Result<Job<'_>> {
     let declared = properties.clone();
     let work = move |solver: &Solver, chain: &Chain, turn: Turn<'_>| {
         Solver::check_store_path(&reduce.output)?;
-        let map = reduce.map.as_ref().map(DistributionFile::create).transpose()?;
+        let map = reduce.map.as_ref().map(|path| DistributionFile::create_for(solver, path)).transpose()?;
         let reduction = solver.reduce(chain, properties.clone().map(|it| it.constants(turn.constants)).as_ref())?;
         solver.save(&reduction.chain, &reduce.output)?;
         map.map(|file| solver.write_map(&reduction, file)).transpose()?;
