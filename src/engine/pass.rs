@@ -39,12 +39,19 @@ impl Unfinished {
     }
 }
 
+/// Consecutive strands that are handed out in order, on a cache line of their own.
+#[repr(align(128))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
 pub struct Pass<'a> {
     context: &'a Context,
     schedule: &'a Schedule,
     supply: &'a Supply<'a>,
     exchange: Option<&'a Exchange<'a>>,
-    next_strand: AtomicUsize,
+    shares: Vec<Share>,
     threads: Vec<Unfinished>,
     stopped: AtomicBool,
 }
@@ -67,14 +74,17 @@ impl<'a> Pass<'a> {
         exchange: Option<&'a Exchange<'a>>,
         workers: usize,
     ) -> Self {
-        let threads =
-            std::iter::repeat_with(Unfinished::default).take(workers.min(schedule.strands()).max(1)).collect();
+        let (strands, workers) = (schedule.strands(), workers.min(schedule.strands()).max(1));
+        let threads = std::iter::repeat_with(Unfinished::default).take(workers).collect();
+        // Where any order will do, a thread begins with the same states in every pass, which its caches still hold.
+        let count = if schedule.any_order && exchange.is_none() { workers } else { 1 };
+        let share = |at: usize| Share { next: (at * strands / count).into(), end: (at + 1) * strands / count };
         Self {
             context,
             schedule,
             supply,
             exchange,
-            next_strand: AtomicUsize::new(0),
+            shares: (0..count).map(share).collect(),
             threads,
             stopped: AtomicBool::new(false),
         }
@@ -83,21 +93,29 @@ impl<'a> Pass<'a> {
     pub fn run(&self, workspaces: &Workspaces, work: &TileWork<'_>) -> Result<()> {
         self.context.fan_out(self.threads.len(), |worker| {
             let alarm = Alarm(self);
-            workspaces.with(|workspace| self.work(&self.threads[worker], workspace, work))?;
+            workspaces.with(|workspace| self.work(worker, workspace, work))?;
             std::mem::forget(alarm);
             Ok(())
         })?;
         self.exchange.map_or(Ok(()), Exchange::complete)
     }
 
-    fn work(&self, mine: &Unfinished, workspace: &mut Workspace, work: &TileWork<'_>) -> Result<()> {
+    /// From the worker's own share while that lasts, and then from the others.
+    fn take_strand(&self, worker: usize) -> Option<Range<u32>> {
+        let mut shares = self.shares.iter().cycle().skip(worker).take(self.shares.len());
+        let take = |share: &Share| Some(share.next.fetch_add(1, Ordering::SeqCst)).filter(|&next| next < share.end);
+        self.schedule.strand(shares.find_map(take)?)
+    }
+
+    fn work(&self, worker: usize, workspace: &mut Workspace, work: &TileWork<'_>) -> Result<()> {
+        let mine = &self.threads[worker];
         // What each thread was last seen to hold. Of the units before this thread's strand, that
         // only ever shrinks, so an old view is safe, and it spares reading the others' cache lines.
         let mut seen = smallvec::SmallVec::<[Range<u32>; 4]>::from_elem(EVERYTHING, self.threads.len());
         loop {
             // Published before the strand is taken, so that no strand is ever held unseen.
             mine.publish(EVERYTHING, Ordering::SeqCst);
-            let Some(strand) = self.schedule.strand(self.next_strand.fetch_add(1, Ordering::SeqCst)) else { break };
+            let Some(strand) = self.take_strand(worker) else { break };
             seen.fill(EVERYTHING);
             let mut at = strand.start;
             mine.publish(at..strand.end, Ordering::Release);

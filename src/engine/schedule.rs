@@ -47,6 +47,8 @@ pub struct Schedule {
     /// The first unit of each strand, and then the number of units.
     cuts: Vec<u32>,
     conflicts: Conflicts,
+    /// Whether no strand waits for another, or for a block to stream in.
+    pub any_order: bool,
 }
 
 impl Schedule {
@@ -64,8 +66,8 @@ impl Schedule {
         if backward {
             units.reverse();
         }
-        let count = units.len() as u32;
-        let mut schedule = Self { units, cuts: vec![0, count], conflicts: Conflicts::default() };
+        let (count, any_order) = (units.len() as u32, order == Order::Free && buffers.is_none());
+        let mut schedule = Self { units, cuts: vec![0, count], conflicts: Conflicts::default(), any_order };
         match order {
             Order::Serial(_) => {}
             _ if count == 0 => {}

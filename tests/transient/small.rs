@@ -9,6 +9,11 @@ use ctmc::engine::Engine;
 const FIRST: Origin<'static> = Origin::States(&[(0, 1.0)]);
 const READINGS: [Reading; 2] = [Reading::Instant, Reading::Cumulative];
 
+/// Where stepping is quick, every other chain gets so many isolated states that it cannot be squared.
+fn padded(states: usize, rates: &Rates, time: f64, seed: u64) -> Engine {
+    engine(if time < 300.0 && seed.count_ones() % 2 == 1 { 2100 } else { states }, rates)
+}
+
 fn at(engine: &Engine, enclosure: &Enclosure, state: usize) -> Bounds {
     let [lower, upper] = [&enclosure.lower, &enclosure.upper].map(|end| engine.get(end, state as u64).unwrap());
     Bounds::between(lower, upper)
@@ -21,11 +26,12 @@ fn measures_hold_from_one_state_and_from_all() {
         let states = random.usize(2..7);
         let rates = random_rates(&mut random, states, [1.0, 4.0, 12.0][seed as usize % 3]);
         let time = 10f64.powf(random.f64() * [4.0, 8.0, 24.0][seed as usize / 3 % 3] - 4.0);
-        let precision = if seed % 4 == 0 { 1e-11 } else { 1e-6 };
+        let precision = if seed % 4 == 0 && (time < 5.0 || (300.0..1e12).contains(&time)) { 1e-11 } else { 1e-6 };
         let values: Vec<f64> = (0..states).map(|_| f64::from(random.i32(-1..4)) * 0.7).collect();
-        let (forward, truths) = (engine(states, &rates), evolution(states, &rates, |_| true, &Real::of(time)));
+        let (forward, truths) =
+            (padded(states, &rates, time, seed), evolution(states, &rates, |_| true, &Real::of(time)));
         let (backward, last, signed) =
-            (transposed(&forward), set(&forward, |at| at == states - 1), function(|at| values[at]));
+            (transposed(&forward), set(&forward, |at| at == states - 1), function(|at| values[at % states]));
         let measures = [label(&last), reward(&signed)];
 
         for (reading, truth) in READINGS.into_iter().zip(&truths) {
@@ -81,9 +87,9 @@ fn until_holds_from_one_state_and_from_all() {
             (0..states).filter(|&at| through[at] || from == 0.0).map(|at| &first[start][at] * &later(at)).sum()
         };
 
-        let forward = engine(states, &rates);
+        let forward = padded(states, &rates, early + length, seed);
         let backward = transposed(&forward);
-        let sets = [&through, &target].map(|members| set(&forward, |at| members[at]));
+        let sets = [&through, &target].map(|members| set(&forward, |at| members[at % states]));
         for negated in [false, true] {
             let case = format!("seed {seed}, from {from} to {to}, negated {negated}");
             let truth = |start| if negated { &Real::of(1.0) - &hits(start) } else { hits(start) };

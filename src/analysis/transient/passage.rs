@@ -41,7 +41,7 @@ pub fn passage(
     let (sorted, places) = in_order(times)?;
     let goal = Goal { distribution: false, ..goal };
     let everywhere = outside(engine, &engine.state_set()?)?;
-    let race = Race::new(engine, &everywhere, target, f64::INFINITY)?;
+    let mut race = Race::new(engine, &everywhere, target, f64::INFINITY)?;
     let paths = Until { through: &everywhere, target, from: 0.0, to: f64::INFINITY, negated: false };
     let [can_hit, can_miss] = race.outcomes(origin, &paths)?;
     let curve = Curve { race: &race, origin, mass: start_of(origin).norm(&race.dynamics())?, can_hit };

@@ -41,7 +41,7 @@ pub fn until(engine: &Engine, origin: Origin<'_>, paths: Until<'_>, goal: Goal) 
     paths.check()?;
     let goal = Goal { distribution: false, ..goal };
     let span = Bounds::exact(paths.to) - Bounds::exact(paths.from);
-    let race = Race::new(engine, paths.through, paths.target, span.upper)?;
+    let mut race = Race::new(engine, paths.through, paths.target, span.upper)?;
     let mass = start_of(origin).norm(&race.dynamics())?;
     let mut possible = None;
     let mut stalled = None;
@@ -159,8 +159,9 @@ impl<'a> Race<'a> {
         until_exit(self.engine, origin, &self.moving, &questions, goal)
     }
 
-    /// Whether any path is a hit, and whether any is a miss.
-    pub fn outcomes(&self, origin: Origin<'_>, paths: &Until<'_>) -> Result<[bool; 2]> {
+    /// Whether any path is a hit, and whether any is a miss. Forgets the failing states that no path
+    /// reaches, so that rounding cannot seem to send mass there.
+    pub fn outcomes(&mut self, origin: Origin<'_>, paths: &Until<'_>) -> Result<[bool; 2]> {
         let mut reached = support(self.engine, origin)?;
         let mut misses = false;
         if paths.from > 0.0 {
@@ -171,6 +172,7 @@ impl<'a> Race<'a> {
         if paths.to > paths.from {
             reach_forward(self.engine, &mut reached, Some(&self.moving))?;
         }
+        self.failing.intersect(&reached);
         if paths.to == f64::INFINITY {
             reached.subtract(&self.moving);
         }

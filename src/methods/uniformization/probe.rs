@@ -117,7 +117,7 @@ impl Probe<'_> {
     pub fn tops(&self) -> [f64; 2] {
         match self {
             Self::Expectation(values, _) => values.tops,
-            Self::Exits(_) => [1.0; 2],
+            Self::Exits(sets) => sets.map(|set| f64::from(u8::from(!set.is_empty()))),
         }
     }
 
@@ -132,7 +132,8 @@ impl Probe<'_> {
             .product(&estimate.vector, [], [], |flows, [], []| self.observe(flows.first, flows.x, flows.inflow))?
             .into();
         let computed = sums.map(|sum| rounded(sum.total(), self.roundings(dynamics), dynamics.underflow()));
-        Ok(computed.map(|part| moment.exits.apply(part, 1.0)))
+        let tops = self.tops();
+        Ok([0, 1].map(|side| moment.exits.apply(computed[side], tops[side])))
     }
 }
 

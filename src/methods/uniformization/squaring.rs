@@ -87,7 +87,8 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
         }
     }
 
-    let own = slack.over(leg.start.norm(dynamics)?.upper.max(1.0));
+    let floor = underflow * f64::from(levels + 1);
+    let own = slack.over(leg.start.norm(dynamics)?.upper).plus(floor);
     let inherited = leg.start.slack();
     let mut arrival = Arrival { snapshots: Vec::with_capacity(stops.len()), end: None, late: false };
     for (index, (&time, [x, y])) in leg.stops.iter().zip(stops).enumerate() {
@@ -99,8 +100,7 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
             })?;
             Ok(Estimate { vector, slack })
         };
-        let floor = underflow * f64::from(levels + 1) * step.max(1.0);
-        let over_time = own.over(time).plus(floor);
+        let over_time = own.over(time).plus(floor * step.max(1.0));
         let moment = Moment {
             instant: Some(estimate(x, own.after(inherited, 1.0))?),
             integral: integrates.then(|| estimate(y, over_time.after(inherited, time))).transpose()?,

@@ -108,6 +108,7 @@ impl Trail {
         let from = first.max(self.first_watched).min(terms);
         let unwatched: f64 = (first..from).map(|k| mul_up(weights.at(k), 2.0 * self.norms[k])).sum();
         let slack = slacks[usize::from(matches!(probe, Probe::Expectation(_, Reading::Cumulative)))].plus(unwatched);
+        let tops = probe.tops();
         [0, 1].map(|side| {
             let (mut total, mut magnitude, mut reach) = (Sum::default(), 0.0, 0.0);
             for k in from..terms {
@@ -117,7 +118,7 @@ impl Trail {
                 magnitude += term.abs();
                 reach += weight * self.norms[k];
             }
-            let top = probe.tops()[side];
+            let top = tops[side];
             // Where terms cancel, an observation errs in proportion to the vector's norm.
             let cancelled = if matches!(probe, Probe::Exits(_)) { reach * self.rate } else { reach * top };
             let observed = gamma(probe.roundings(dynamics) + 1) * if self.drift < 1.0 { cancelled } else { magnitude };
