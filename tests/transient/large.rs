@@ -96,6 +96,23 @@ fn a_slow_leak_is_forecast() {
 }
 
 #[test]
+fn a_leak_below_rounding_is_forecast() {
+    // The mean time to fail is about 4e8, and Λ is 172.
+    let rates = [queue(7, 1.0, 40.0), vec![(6, 7, 3.0)]].concat();
+    let (states, all) = copies(8, &rates, 4);
+    let chain = engine(states, &all);
+    let (everywhere, failed) = (set(&chain, |_| true), set(&chain, |at| (0..4).any(|copy| at >> (3 * copy) & 7 == 7)));
+    for to in [1e7, 1e9, 1e14] {
+        let paths = Until { through: &everywhere, target: &failed, from: 0.0, to, negated: false };
+        let lasts = power(&(&Real::of(1.0) - &evolution(8, &rates, |_| true, &Real::of(to))[0][0][7]), 4);
+        let answer = until(&chain, FIRST, paths, goal(1e-6)).unwrap();
+        assert_proved(answer.values[0], &(&Real::of(1.0) - &lasts), 1e-6, &format!("to {to}"));
+        assert_eq!(answer.shortfall, None, "to {to}");
+    }
+    assert!(chain.passes() < 200_000);
+}
+
+#[test]
 fn until_holds_in_two_phases() {
     let rates = [queue(8, 2.0, 3.0), vec![(5, 1, 0.4)]].concat();
     let (states, all) = copies(8, &rates, 4);

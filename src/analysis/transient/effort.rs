@@ -12,6 +12,9 @@ pub const MET: f64 = f64::INFINITY;
 /// Enough for any value that is not negligible.
 const LEAST_ALLOWANCE: f64 = 1e-307;
 
+/// A result, with `MET` or else the absolute error that it could bear.
+pub type Judged<T> = (T, f64);
+
 pub struct Effort {
     /// The relative error allowed in what one phase gives.
     pub precision: f64,
@@ -45,20 +48,35 @@ impl Effort {
         engine: &Engine,
         mut attempt: impl FnMut(&mut Self) -> Result<(T, f64)>,
     ) -> Result<(T, Option<Shortfall>)> {
-        let mut earlier = None;
-        loop {
-            let (result, bearable) = attempt(self)?;
-            if bearable == MET {
-                return Ok((result, None));
-            }
+        let (mut results, shortfall) = self.refine_each(engine, 1, |effort, _| Ok(vec![attempt(effort)?]))?;
+        Ok((results.remove(0).0, shortfall))
+    }
+
+    /// `refine` for `count` results at ascending times. An attempt is told how many of them are still
+    /// wanted, from the first on, for it is mostly the early values that are tiny.
+    pub fn refine_each<T>(
+        &mut self,
+        engine: &Engine,
+        count: usize,
+        mut attempt: impl FnMut(&mut Self, usize) -> Result<Vec<Judged<T>>>,
+    ) -> Result<(Vec<Judged<T>>, Option<Shortfall>)> {
+        let mut results = attempt(self, count)?;
+        let shortfall = loop {
+            let Some(last) = results.iter().rposition(|result| result.1 != MET) else { break None };
             if self.late {
-                return Ok((earlier.unwrap_or(result), Some(Shortfall::TimeLimit)));
+                break Some(Shortfall::TimeLimit);
             }
-            if !self.try_harder(engine, bearable) {
-                return Ok((result, Some(Shortfall::Rounding)));
+            if !self.try_harder(engine, results.iter().map(|result| result.1).fold(MET, f64::min)) {
+                break Some(Shortfall::Rounding);
             }
-            earlier = Some(result);
-        }
+            let again = attempt(self, last + 1)?;
+            for (old, new) in results.iter_mut().zip(again) {
+                if old.1 != MET && (new.1 == MET || !self.late) {
+                    *old = new;
+                }
+            }
+        };
+        Ok((results, shortfall))
     }
 
     /// Returns whether there is anything left to try.

@@ -198,7 +198,7 @@ fn lifetime(decay: f64, duration: f64) -> f64 {
 }
 
 /// exp(−decay·s) at s = `duration`, its integral from 0, and the integral of that.
-fn decay_integrals(decay: f64, duration: Bounds) -> [Bounds; 3] {
+pub fn decay_integrals(decay: f64, duration: Bounds) -> [Bounds; 3] {
     let [one, half] = [1.0, 0.5].map(Bounds::exact);
     let (mut span, mut doublings) = (duration, 0);
     while decay * span.upper > 0.5 {

@@ -1,6 +1,7 @@
 //! The way to the last time. A long way goes in legs that grow, and ends early once the rest can
 //! be forecast with proof.
 
+use super::drain::Drain;
 use super::effort::Effort;
 use super::forecast::Forecast;
 use crate::analysis::Enclosure;
@@ -185,8 +186,15 @@ impl Way<'_> {
 
         if forecast.own_error(rest) > bearable {
             let far = self.steps_for(rest, effort) > 4.0 * self.steps;
+            if calm
+                && far
+                && let Some(found) = self.drain(reached, pending, effort)?
+            {
+                return Ok(Some(found));
+            }
             if let Some(limit) = self.limit.filter(|_| calm && far && self.enclosure.is_none()) {
-                match limit(relative / 2.0, self.allowance / dynamics.engine.states() as f64 / 4.0) {
+                let smallest = self.allowance / dynamics.engine.states() as f64 / 4.0;
+                match dynamics.engine.together(|| limit(relative / 2.0, smallest)) {
                     Err(Error::TimeLimit | Error::Resources(_)) => self.limit = None,
                     enclosure => self.enclosure = Some(enclosure?),
                 }
@@ -203,6 +211,27 @@ impl Way<'_> {
             Ok(moment.snapshot(self.task, false)?.0)
         };
         pending.iter().map(snapshot).collect::<Result<_>>().map(Some)
+    }
+
+    /// The same, for a slow leak.
+    fn drain(&self, reached: &Estimate, pending: &[f64], effort: &Effort) -> Result<Option<Vec<Snapshot>>> {
+        let (engine, rest) = (self.task.dynamics.engine, self.last - self.now);
+        // Up to here the trend shows above rounding, and is both cheaper and sharper.
+        let rounds =
+            self.rate(effort, false) * rest * gamma(2 * engine.product_roundings() + 16) > effort.precision / 8.0;
+        let Some(moving) = Drain::moving(self.task).filter(|_| rounds) else { return Ok(None) };
+        let precision = (self.allowance / 8.0).max(1e-12);
+        let drain = match engine.together(|| Drain::new(self.task, moving, reached, rest, precision)) {
+            Err(Error::TimeLimit | Error::Resources(_)) => None,
+            drain => drain?,
+        };
+        let bearable = self.allowance + 8.0 * reached.slack.absolute();
+        // A chain that can be squared has a sharper way on.
+        let is_final = |drain: &Drain| !squaring_is_affordable(engine) && drain.error <= 2.0 * drain.floor + 1e-13;
+        let Some(drain) = drain.filter(|drain| drain.error <= bearable || is_final(drain)) else { return Ok(None) };
+        let snapshot =
+            |&time: &f64| drain.snapshot(self.task, Bounds::exact(time) - Bounds::exact(self.now), self.norm);
+        Ok(Some(pending.iter().map(snapshot).collect()))
     }
 
     /// What holds at a time that was not reached.

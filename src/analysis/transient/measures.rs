@@ -28,11 +28,11 @@ pub fn transient(
     let limit = |precision, smallest| long_run_enclosure(engine, origin, smallest, Goal { precision, ..goal });
 
     let mut effort = Effort::new(goal.precision);
-    let (results, shortfall) = effort.refine(engine, |effort| {
+    let (mut results, shortfall) = effort.refine_each(engine, sorted.len(), |effort, count| {
         let values = measures.iter().zip(&ranges).map(|(measure, range)| values_of(measure, *range));
         let probes: Vec<Probe<'_>> = values.map(|values| Probe::Expectation(values, reading)).collect();
         let task = Task { dynamics, probes: &probes, keep: goal.distribution.then_some(reading) };
-        let (at_once, later) = sorted.split_at(usize::from(sorted.first() == Some(&0.0)));
+        let (at_once, later) = sorted[..count].split_at(usize::from(sorted.first() == Some(&0.0)));
         let mut snapshots = at_once.iter().map(|_| at_time_zero(&task, start)).collect::<Result<Vec<_>>>()?;
         snapshots.extend(follow(&task, start, later, Some(&limit), effort)?);
 
@@ -48,7 +48,6 @@ pub fn transient(
             graph_consulted = true;
         }
 
-        let mut bearable = MET;
         let mut results = Vec::with_capacity(sorted.len());
         for (snapshot, &time) in snapshots.into_iter().zip(&sorted) {
             let whole = if reading == Reading::Cumulative { mass * Bounds::exact(time) } else { mass };
@@ -63,18 +62,16 @@ pub fn transient(
             if distribution.as_ref().is_some_and(|found| found.total_error > goal.precision * whole.upper) {
                 own = own.min(goal.precision);
             }
-            bearable = bearable.min(own);
-            results.push((values, distribution, own == MET));
+            results.push(((values, distribution), own));
         }
-        Ok((results, bearable))
+        Ok(results)
     })?;
 
     // A time that is given twice gets a copy, and its last mention gets the vector itself.
-    let mut results = results;
     let mut mentions = vec![0; sorted.len()];
     places.iter().for_each(|&place| mentions[place] += 1);
     let answer = |&place: &usize| {
-        let (values, distribution, met) = &mut results[place];
+        let ((values, distribution), bearable) = &mut results[place];
         mentions[place] -= 1;
         let distribution = match distribution {
             Some(Distribution { values, total_error }) if mentions[place] > 0 => {
@@ -83,7 +80,7 @@ pub fn transient(
             }
             _ => distribution.take(),
         };
-        let shortfall = shortfall.clone().filter(|_| !*met);
+        let shortfall = shortfall.clone().filter(|_| *bearable != MET);
         Ok(Answer { values: values.clone(), distribution, shortfall, method: effort.method() })
     };
     places.iter().map(answer).collect()

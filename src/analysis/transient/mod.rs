@@ -1,5 +1,6 @@
 //! Measures at given times, and time-bounded reachability. `docs/transient.md` gives the arguments.
 
+mod drain;
 mod effort;
 mod forecast;
 mod horizon;

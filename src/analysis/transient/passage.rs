@@ -87,12 +87,11 @@ impl Curve<'_> {
         effort: &mut Effort,
         bearable: &dyn Fn(Bounds, Bounds) -> f64,
     ) -> Result<(Vec<Bounds>, Option<Shortfall>)> {
-        effort.refine(self.race.dynamics().engine, |effort| {
-            let found = self.race.by_times(start_of(self.origin), times, effort)?;
-            let values: Vec<Bounds> = found.iter().map(|&parts| self.probability(parts)).collect();
-            let least = values.iter().zip(&found).map(|(&value, parts)| bearable(value, parts[1])).fold(MET, f64::min);
-            Ok((values, least))
-        })
+        let (results, shortfall) = effort.refine_each(self.race.dynamics().engine, times.len(), |effort, count| {
+            let judged = |parts: Parts| (self.probability(parts), bearable(self.probability(parts), parts[1]));
+            Ok(self.race.by_times(start_of(self.origin), &times[..count], effort)?.into_iter().map(judged).collect())
+        })?;
+        Ok((results.into_iter().map(|(value, _)| value).collect(), shortfall))
     }
 
     /// Narrows a bracket around each quantile, with one run for the trial times of them all.

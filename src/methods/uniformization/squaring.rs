@@ -88,7 +88,7 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     }
 
     let floor = underflow * f64::from(levels + 1);
-    let own = slack.over(leg.start.norm(dynamics)?.upper).plus(floor);
+    let own = slack.over(mul_up(powers[0].iter().sum(), 1.001)).plus(floor);
     let inherited = leg.start.slack();
     let mut arrival = Arrival { snapshots: Vec::with_capacity(stops.len()), end: None, late: false };
     for (index, (&time, [x, y])) in leg.stops.iter().zip(stops).enumerate() {
