@@ -56,6 +56,8 @@ impl StateSpace {
     pub fn into_store(self, key: Option<Key>) -> Result<Store> {
         let (context, mut vocabulary) = (self.context.clone(), self.reachable.model().vocabulary.clone());
         vocabulary.variables.truncate(self.variables);
+        // Under another memory cap another order may win, whose blocks must not mix with these.
+        let key = key.map(|key| Key::of(&(key, self.reachable.diagram.order())));
         let Plan { ranking, initial, tiling, source } = self.into_plan()?;
         let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &source, key)?);
         Ok(Store { matrix, vocabulary, initial, states: Arc::new(ranking), all_reachable: true })
