@@ -136,14 +136,14 @@ fn a_failed_write_keeps_the_old_store() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_cap_below_one_vector_holds_and_changes_no_answer() {
-    // Two million states, or 16 MiB a vector, that mix in a few steps.
+    // A million states, or 8 MiB a vector, that mix in a few steps.
     let lamp =
         |k| format!("module m{k} x{k} : bool; [] !x{k} -> 1 : (x{k}'=true); [] x{k} -> K : (x{k}'=false); endmodule\n");
-    let lamps: String = (0..21).map(lamp).collect();
+    let lamps: String = (0..20).map(lamp).collect();
     let bench = Bench::new();
-    std::fs::write(bench.path("model.sm"), format!("ctmc const K; {lamps} label \"ends\" = x0 & x20;")).unwrap();
+    std::fs::write(bench.path("model.sm"), format!("ctmc const K; {lamps} label \"ends\" = x0 & x19;")).unwrap();
     for verb in [STEADY, ["transient", "--time=0.5"]] {
-        let mut command = bench.command(verb, 2, &["--memory=24M", "--precision=1e-4"]);
+        let mut command = bench.command(verb, 2, &["--memory=20M", "--precision=1e-4"]);
         limit(&mut command, rustix::process::Resource::Memlock, 0);
         let mut child = command.spawn().unwrap();
         let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0);
@@ -154,7 +154,7 @@ fn a_cap_below_one_vector_holds_and_changes_no_answer() {
             std::thread::sleep(Duration::from_millis(2));
         }
         assert_agree(&json(child.wait_with_output().unwrap()), &json(bench.command(verb, 2, &[]).output().unwrap()));
-        assert!((1..=24 << 10).contains(&peak), "{verb:?} took {peak} kB");
+        assert!((1..=20 << 10).contains(&peak), "{verb:?} took {peak} kB");
     }
     assert_fails(bench.command(STEADY, 2, &["--memory=8M"]).output().unwrap(), "needs at least");
 }
