@@ -85,7 +85,10 @@ impl Solver {
     /// ```
     pub fn check(&self, chain: &Chain, properties: &Properties) -> Result<Outcome> {
         let (goal, properties) = (self.goal(false)?, properties.compile(chain)?);
-        if let Some(solution) = chain.check_without_matrix(&self.context, &properties)? {
+        let quick = chain.check_without_matrix(&self.context, &properties)?;
+        // A rank that lacked the memory for that needs the others for the matrix.
+        let all_quick = self.context.ranks.as_ref().map(|ranks| ranks.gather(&quick.is_some())).transpose()?;
+        if let Some(solution) = quick.filter(|_| all_quick.is_none_or(|all| !all.contains(&false))) {
             return Ok(Outcome::new(solution, None));
         }
         let store = chain.store(&self.context)?;

@@ -127,7 +127,8 @@ impl Context {
                  or srun --cpus-per-task, and else give ctmc --threads 1"
             ));
         }
-        self.threads.get_or_insert((host::cores() / all.iter().filter(|other| **other == mine).count()).max(1));
+        let cores = host::cores() / all.iter().filter(|other| **other == mine).count();
+        ranks.crowded.store(*self.threads.get_or_insert(cores.max(1)) > cores, Ordering::Relaxed);
         self.memory.share_by_default(neighbours as u64);
         self.ranks = Some(ranks);
         Ok(())

@@ -67,9 +67,14 @@ impl Vector {
             // A huge page forms only where all of it is advised, so none spreads into another rank's share.
             Some(halo) => {
                 let _ = pages.advise(memmap2::Advice::NoHugePage);
-                for own in halo.own.iter().filter(|own| own.end - own.start >= 1 << 18) {
+                for own in &halo.own {
                     let (start, length) = (8 * own.start as usize, 8 * (own.end - own.start) as usize);
-                    let _ = pages.advise_range(memmap2::Advice::HugePage, start, length);
+                    if length >= 2 << 20 {
+                        let _ = pages.advise_range(memmap2::Advice::HugePage, start, length);
+                    } else {
+                        // Small pages come much sooner all at once than fault by fault.
+                        let _ = pages.advise_range(memmap2::Advice::PopulateWrite, start, length);
+                    }
                 }
             }
         }

@@ -35,6 +35,8 @@ pub struct Ranks {
     late: AtomicBool,
     /// Whether each rank is working on its own states, where none may take a step.
     pub(crate) apart: AtomicBool,
+    /// Whether this rank must share its cores, so that it should not spin while it waits.
+    pub(crate) crowded: AtomicBool,
     smallest_split: AtomicU64,
     figures: Figures,
 }
@@ -51,6 +53,7 @@ impl Ranks {
             interrupted: AtomicBool::new(false),
             late: AtomicBool::new(false),
             apart: AtomicBool::new(false),
+            crowded: AtomicBool::new(true),
             smallest_split: AtomicU64::new(SMALLEST_SPLIT),
             figures: Figures::new(),
         });

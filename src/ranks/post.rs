@@ -152,16 +152,16 @@ impl Ranks {
         }
         let started = Instant::now();
         let mut counted = started;
+        let patience = Duration::from_micros(if self.crowded.load(Relaxed) { 5 } else { 500 });
         loop {
-            // Yielding costs little on a core of one's own, and lets a rank that shares it catch up.
+            // Sleeping, unlike yielding, gets the core back promptly when other programs want it too.
             match counted - started {
-                waited if waited < Duration::from_micros(5) => std::hint::spin_loop(),
-                waited if waited < Duration::from_millis(2) => std::thread::yield_now(),
+                waited if waited < patience => std::hint::spin_loop(),
                 waited => {
                     if self.post().departures().any(|left| !left.is_failure() && left.sequence <= step.sequence) {
                         return Err(out_of_step());
                     }
-                    std::thread::sleep((waited / 64).min(Duration::from_millis(1)));
+                    std::thread::sleep((waited / 16).min(Duration::from_millis(1)));
                 }
             }
             let now = Instant::now();

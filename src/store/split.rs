@@ -181,6 +181,6 @@ impl Matrix {
             return Ok(None);
         }
         ledger.add(part)?;
-        ledger.into_matrix().map(|matrix| Some(matrix.into()))
+        ledger.into_matrix().map(|matrix| Some(matrix.with_drift(self.drift()).into()))
     }
 }

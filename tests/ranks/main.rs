@@ -31,6 +31,19 @@ fn on_ranks<T: Send>(count: usize, job: impl Fn(&Arc<Ranks>) -> Result<T> + Sync
     })
 }
 
+#[cfg(all(feature = "cli", not(feature = "mpi")))]
+#[test]
+fn without_mpi_several_ranks_are_refused_once() {
+    let said = ["0", "1"].map(|rank| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ctmc"));
+        command.args(["solve", "example:queue"]).envs([("OMPI_COMM_WORLD_SIZE", "2"), ("OMPI_COMM_WORLD_RANK", rank)]);
+        let output = command.output().unwrap();
+        assert!(output.stdout.is_empty());
+        (output.status.code(), String::from_utf8(output.stderr).unwrap().contains("built without MPI"))
+    });
+    assert_eq!(said, [(Some(2), true), (Some(0), false)]);
+}
+
 /// What `job` gives, which must be the same on all ranks.
 fn agreed<T: Send + PartialEq + std::fmt::Debug>(count: usize, job: impl Fn(Solver) -> Result<T> + Sync) -> T {
     let results = on_ranks(count, |ranks| job(Solver::new().threads(1).ranks(ranks.clone())?));

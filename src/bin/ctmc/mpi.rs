@@ -11,6 +11,12 @@ use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub fn run(launch: Launch, work: Work<'_>) -> Result<Status> {
+    // With more ranks than cores Open MPI would yield at every poll, even between two tiles. Ranks sleep instead.
+    const YIELDING: &str = "OMPI_MCA_mpi_yield_when_idle";
+    if std::env::var_os(YIELDING).is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(YIELDING, "0") };
+    }
     let (universe, threading) = mpi::initialize_with_threading(Threading::Serialized).expect("MPI starts only here");
     let world = universe.world();
     if threading < Threading::Serialized {
