@@ -35,8 +35,9 @@ impl Budget {
         self.cap.unwrap_or_else(host::usable_memory)
     }
 
-    /// Without a cap, takes one that leaves as much to each of so many processes.
-    pub fn share_by_default(&mut self, processes: u64) {
+    /// Without a cap, takes one that leaves as much to each of so many processes. `overhead` is held for good.
+    pub fn share(&mut self, processes: u64, overhead: u64) {
+        self.reserved.fetch_add(overhead, Ordering::Relaxed);
         self.cap.get_or_insert_with(|| host::usable_memory() / processes);
     }
 

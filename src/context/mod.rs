@@ -129,7 +129,7 @@ impl Context {
         }
         let cores = host::cores() / all.iter().filter(|other| **other == mine).count();
         ranks.crowded.store(*self.threads.get_or_insert(cores.max(1)) > cores, Ordering::Relaxed);
-        self.memory.share_by_default(neighbours as u64);
+        self.memory.share(neighbours as u64, ranks.overhead());
         self.ranks = Some(ranks);
         Ok(())
     }

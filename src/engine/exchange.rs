@@ -15,7 +15,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Old values go out while fewer messages than this are on their way, so that buffers stay in the cache.
-const IN_FLIGHT: usize = 8;
+const IN_FLIGHT: usize = 16;
 /// Marks the slot of a parcel of new values.
 const FRESH: u32 = 1 << 31;
 
@@ -110,14 +110,13 @@ impl<'a> Exchange<'a> {
                 state.arrived[slot] = Some(letter);
             }
         }
-        let (outgoing, backward) = (&self.old.outgoing, self.direction == Some(Direction::Backward));
         let mut room = IN_FLIGHT.saturating_sub(self.ranks.unsent());
-        while state.old_sent < outgoing.len() {
-            let parcel = &outgoing[if backward { outgoing.len() - 1 - state.old_sent } else { state.old_sent }];
+        while let Some(parcel) = self.old.by_urgency.get(state.old_sent).map(|&at| &self.old.outgoing[at]) {
+            // A sweep passes the first reader of an old value before it reaches the value itself.
             let is_due = next.is_some_and(|tile| match self.direction {
                 None => false,
-                Some(Direction::Forward) => parcel.tiles.start <= tile,
-                Some(Direction::Backward) => parcel.tiles.start + TILES_IN_PARCEL > tile,
+                Some(Direction::Forward) => parcel.readers.0 <= tile,
+                Some(Direction::Backward) => parcel.readers.1 >= tile,
             });
             if room == 0 && !is_due {
                 break;

@@ -29,12 +29,16 @@ pub struct Parcel {
     pub tiles: Range<usize>,
     pub stretches: Vec<Range<u64>>,
     pub entries: u64,
+    /// The first and the last of the reader's tiles that may need it.
+    pub readers: (usize, usize),
 }
 
 /// The parcels for one kind of reader, by ascending tile.
 pub struct Route {
     pub incoming: Vec<Parcel>,
     pub outgoing: Vec<Parcel>,
+    /// Places in `outgoing`, in the order in which a pass that reads them as old values needs them.
+    pub by_urgency: Vec<usize>,
 }
 
 pub struct Halo {
@@ -58,10 +62,10 @@ impl Route {
     }
 
     /// Asks the owners for the `wanted` states that are not this rank's.
-    fn new(matrix: &Matrix, split: &Split, wanted: &StateSet, read: &[bool]) -> Result<Self> {
+    fn new(matrix: &Matrix, split: &Split, wanted: &StateSet, read: &[Option<(usize, usize)>], backward: bool) -> Result<Self> {
         let mut incoming: Vec<Parcel> = Vec::new();
         for (peer, run) in split.runs(0..read.len()).filter(|(owner, _)| *owner != split.ranks.rank()) {
-            for tile in run.clone().filter(|&tile| read[tile]) {
+            for (tile, readers) in run.clone().filter_map(|tile| Some((tile, read[tile]?))) {
                 let stretches = stretches(wanted, matrix.tiling().columns(tile));
                 let entries: u64 = stretches.iter().map(|stretch| stretch.end - stretch.start).sum();
                 let slot = incoming.len() as u32;
@@ -74,9 +78,10 @@ impl Route {
                             && last.entries + entries <= MAX_TILE =>
                     {
                         (last.tiles.end, last.entries) = (tile + 1, last.entries + entries);
+                        last.readers = (last.readers.0.min(readers.0), last.readers.1.max(readers.1));
                         last.stretches.extend(stretches);
                     }
-                    _ => incoming.push(Parcel { peer, slot, tiles: tile..tile + 1, stretches, entries }),
+                    _ => incoming.push(Parcel { peer, slot, tiles: tile..tile + 1, stretches, entries, readers }),
                 }
             }
         }
@@ -86,7 +91,9 @@ impl Route {
             .for_each(|parcel| requests[parcel.peer].push(Parcel { peer: split.ranks.rank(), ..parcel.clone() }));
         let mut outgoing: Vec<Parcel> = split.ranks.deal(&requests)?.into_iter().flatten().collect();
         outgoing.sort_by_key(|parcel| parcel.tiles.start);
-        Ok(Self { incoming, outgoing })
+        let mut by_urgency: Vec<usize> = (0..outgoing.len()).collect();
+        by_urgency.sort_by_key(|&at| if backward { usize::MAX - outgoing[at].readers.1 } else { outgoing[at].readers.0 });
+        Ok(Self { incoming, outgoing, by_urgency })
     }
 }
 
@@ -112,7 +119,7 @@ impl Halo {
         let [mut below, mut above] =
             [StateSet::empty(context, tiling.states())?, StateSet::empty(context, tiling.states())?];
         let mut remote = vec![Box::default(); tiling.tiles()];
-        let mut read = vec![false; tiling.tiles()];
+        let mut read = vec![None; tiling.tiles()];
         matrix.for_each_own_tile(|tile| {
             let mut sources = matrix.sources(tile.index()).to_vec();
             if tile.plain().is_some() {
@@ -129,14 +136,14 @@ impl Halo {
                     }
                 });
             }
-            sources.iter().for_each(|&source| read[source as usize] = true);
+            sources.iter().for_each(|&source| read[source as usize].get_or_insert((tile.index(), 0)).1 = tile.index());
             remote[tile.index()] = sources.into();
             context.check_cancelled()
         })?;
-        let route = |wanted: &StateSet| Route::new(matrix, split, wanted, &read);
-        let (later, earlier) = (route(&below)?, route(&above)?);
+        let route = |wanted: &StateSet, backward| Route::new(matrix, split, wanted, &read, backward);
+        let (later, earlier) = (route(&below, true)?, route(&above, false)?);
         below.unite(&above);
-        let routes = [later, earlier, route(&below)?];
+        let routes = [later, earlier, route(&below, false)?];
 
         let own: Vec<_> = split.own_states(tiling).collect();
         let ghosts = routes[2].incoming.iter().flat_map(|parcel| &parcel.stretches);

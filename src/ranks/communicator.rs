@@ -14,6 +14,10 @@ pub trait Communicator: Send {
     fn receive(&mut self, buffers: &mut Buffers) -> Option<(usize, Vec<u8>)>;
     /// How many messages still need further calls to get on their way.
     fn unsent(&mut self, buffers: &mut Buffers) -> usize;
+    /// The resident memory that it takes, which counts against the cap.
+    fn overhead(&self) -> u64 {
+        0
+    }
 }
 
 /// Memory for messages, kept so that each pass does not fault in new pages.
@@ -23,7 +27,7 @@ pub struct Buffers(Vec<Vec<u8>>);
 impl Buffers {
     /// Room for a tile of a vector and a label.
     const SIZE: usize = (1 << 16) + 64;
-    const MOST: usize = 256;
+    const MOST: usize = 128;
 
     /// An empty buffer with room for `length` bytes.
     pub fn take(&mut self, length: usize) -> Vec<u8> {

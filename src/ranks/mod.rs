@@ -37,6 +37,8 @@ pub struct Ranks {
     pub(crate) apart: AtomicBool,
     /// Whether this rank must share its cores, so that it should not spin while it waits.
     pub(crate) crowded: AtomicBool,
+    /// The letters sent and received so far.
+    traffic: AtomicU64,
     smallest_split: AtomicU64,
     figures: Figures,
 }
@@ -54,6 +56,7 @@ impl Ranks {
             late: AtomicBool::new(false),
             apart: AtomicBool::new(false),
             crowded: AtomicBool::new(true),
+            traffic: AtomicU64::new(0),
             smallest_split: AtomicU64::new(SMALLEST_SPLIT),
             figures: Figures::new(),
         });
@@ -96,6 +99,11 @@ impl Ranks {
 
     pub(crate) fn is_late(&self) -> bool {
         self.late.load(Relaxed)
+    }
+
+    /// The memory that carrying messages takes, beside the messages.
+    pub(crate) fn overhead(&self) -> u64 {
+        self.post().link.overhead()
     }
 
     fn post(&self) -> MutexGuard<'_, Post> {

@@ -32,7 +32,7 @@ pub struct Letter {
 }
 
 pub(super) struct Post {
-    link: Box<dyn Communicator>,
+    pub link: Box<dyn Communicator>,
     buffers: Buffers,
     /// By step.
     pub letters: BTreeMap<u64, Vec<Letter>>,
@@ -106,6 +106,7 @@ impl Ranks {
     }
 
     pub(crate) fn send(&self, to: usize, step: Step, slot: u32, bytes: Vec<u8>) {
+        self.traffic.fetch_add(1, Relaxed);
         self.figures.bytes_sent.fetch_add(bytes.len() as u64, Relaxed);
         self.post().send(to, step, slot, bytes);
     }
@@ -129,6 +130,7 @@ impl Ranks {
                     self.interrupted.store(post.is_interrupted(), Relaxed);
                 }
                 slot => {
+                    self.traffic.fetch_add(1, Relaxed);
                     let letter = Letter { from, slot, bytes, line: (rest >> 32) as u32 };
                     post.letters.entry(sequence).or_default().push(letter);
                 }
@@ -150,12 +152,12 @@ impl Ranks {
         if done()? {
             return Ok(());
         }
-        let started = Instant::now();
-        let mut counted = started;
+        let (mut quiet_since, mut traffic) = (Instant::now(), self.traffic.load(Relaxed));
+        let mut counted = quiet_since;
         let patience = Duration::from_micros(if self.crowded.load(Relaxed) { 5 } else { 500 });
         loop {
             // Sleeping, unlike yielding, gets the core back promptly when other programs want it too.
-            match counted - started {
+            match counted - quiet_since {
                 waited if waited < patience => std::hint::spin_loop(),
                 waited => {
                     if self.post().departures().any(|left| !left.is_failure() && left.sequence <= step.sequence) {
@@ -168,6 +170,11 @@ impl Ranks {
             self.spend(Activity::Waiting, (now - std::mem::replace(&mut counted, now)) / threads as u32);
             if done()? {
                 return Ok(());
+            }
+            // While letters come and go, the other end needs prompt answers.
+            if std::mem::replace(&mut traffic, self.traffic.load(Relaxed)) != traffic {
+                counted = Instant::now();
+                quiet_since = counted;
             }
             if self.is_interrupted() {
                 return Err(self.post().lost.map_or(Error::Cancelled, super::figures::silence));

@@ -110,6 +110,11 @@ impl Communicator for Mpi {
         self.count
     }
 
+    /// The library's code and tables, and spare buffers.
+    fn overhead(&self) -> u64 {
+        24 << 20
+    }
+
     fn send(&mut self, peer: usize, bytes: Vec<u8>) {
         let length = c_int::try_from(bytes.len()).expect("a message has less than 2 GiB");
         // SAFETY: the bytes stay put in the transfer until the request is done.
