@@ -95,7 +95,7 @@ fn a_fair_game_has_its_exact_odds_and_length_from_every_start() {
     let triples: Triples = (1..TOP).flat_map(|state| [(state, state - 1, 0.5), (state, state + 1, 0.5)]).collect();
     let engine = engine(TOP + 1, &triples);
     let (playing, won) =
-        (set_of(&engine, |state| state as u64 % TOP != 0), set_of(&engine, |state| state as u64 == TOP));
+        (set_of(&engine, |state| !(state as u64).is_multiple_of(TOP)), set_of(&engine, |state| state as u64 == TOP));
     let time = function_of(|_| 1.0);
     let odds = |state: u64| Bounds::exact(state as f64) / Bounds::exact(TOP as f64);
     let length = |state: u64| Bounds::exact((state * (TOP - state)) as f64);
