@@ -52,9 +52,8 @@ class Solver:
 def questions(chain: Any) -> list[str]:
     labels = sorted(set(chain.labeling.get_labels()) - {"init"})
     formulas = [f'{operator} "{label}" ]' for label in labels for operator in ("P=? [ F[2,2]", "P=? [ F<=3")]
-    for name, reward in sorted(chain.reward_models.items()):
-        formulas += [f'R{{"{name}"}}=? [ C<=5 ]'] + [f'R{{"{name}"}}=? [ I=2 ]'] * reward.has_state_rewards
-    return formulas
+    # Not `I=t`: stormpy 2.0.0 disagrees on it with both ctmc and SciPy, even from the model itself.
+    return formulas + [f'R{{"{name}"}}=? [ C<={time} ]' for name in sorted(chain.reward_models) for time in (0.5, 5)]
 
 
 def storm_values(chain: Any, formulas: list[str]) -> list[float]:
