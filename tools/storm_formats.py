@@ -50,14 +50,15 @@ class Solver:
 
 
 def questions(chain: Any) -> list[str]:
-    labels = sorted(set(chain.labeling.get_labels()) - {"init"})
+    labels = [name for name in sorted(chain.labeling.get_labels()) if not chain.labeling.get_states(name).empty()]
     formulas = [f'{operator} "{label}" ]' for label in labels for operator in ("P=? [ F[2,2]", "P=? [ F<=3")]
     # Not `I=t`: stormpy 2.0.0 disagrees on it with both ctmc and SciPy, even from the model itself.
     return formulas + [f'R{{"{name}"}}=? [ C<={time} ]' for name in sorted(chain.reward_models) for time in (0.5, 5)]
 
 
 def storm_values(chain: Any, formulas: list[str]) -> list[float]:
-    results = (stormpy.model_checking(chain, stormpy.parse_property(formula)) for formula in formulas)
+    properties = map(stormpy.parse_property, formulas)
+    results = (stormpy.model_checking(chain, it, only_initial_states=True) for it in properties)
     return [float(result.get_value(chain.initial_states[0])) for result in results]
 
 

@@ -13,12 +13,21 @@ pub use shelf::Entry;
 pub use sort::{Cursor, Item, Sorted};
 pub use spool::Spool;
 
-use crate::context::Context;
+use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::store::Matrix;
 
 /// No sum of rates up to this can overflow.
 pub const LARGEST_RATE: f64 = 1e290;
+
+/// Reserves memory for a better numbering or tiling of so many states, or does without. Ranks
+/// that will share the chain must number it alike, so they all get it or none does.
+pub fn reserve_alike(context: &Context, states: u64, bytes: u64) -> Result<Option<Reservation>> {
+    let held = context.memory.try_reserve(bytes);
+    let Some(ranks) = context.ranks.as_ref().filter(|ranks| ranks.would_split(states)) else { return Ok(held) };
+    let is_granted = ranks.gather(&held.is_some())?.into_iter().all(|granted| granted);
+    Ok(held.filter(|_| is_granted))
+}
 
 /// The matrix of these transitions, whose rates are positive and at most [`LARGEST_RATE`].
 pub fn into_matrix(context: &Context, transitions: Spool, states: u64) -> Result<Matrix> {

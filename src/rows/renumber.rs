@@ -50,11 +50,8 @@ pub fn renumber(
     if given.diagonals <= GOOD_ENOUGH {
         return Ok(None);
     }
-    let (Some(held), Some(_graph)) =
-        (context.memory.try_reserve(8 * states), context.memory.try_reserve(24 * states + 9 * transitions.length()))
-    else {
-        return Ok(None);
-    };
+    let bytes = 32 * states + 9 * transitions.length();
+    let Some(mut held) = super::reserve_alike(context, states, bytes)? else { return Ok(None) };
     context.progress(Progress { stage: "renumbering", ..Progress::default() });
     let graph = Graph::new(transitions, states as usize)?;
     let mut best = None;
@@ -72,6 +69,8 @@ pub fn renumber(
         }
     }
     let Some((new_of_old, old_of_new)) = best else { return Ok(None) };
+    drop(graph);
+    held.resize(8 * states, "the states' order")?;
     transitions.rewrite(|entry| {
         (entry.from, entry.to) = (new_of_old[entry.from as usize].into(), new_of_old[entry.to as usize].into());
         true
@@ -172,6 +171,16 @@ impl Graph {
         &self.edges[self.starts[state as usize]..self.starts[state as usize + 1]]
     }
 
+    /// Where to start, so that each component is entered at an end of its range: the first state if
+    /// the file was written by a search from there, and else one with the fewest ways out.
+    fn corner(&self) -> u32 {
+        let first = self.row(0);
+        if !first.is_empty() && first.iter().all(|edge| edge.target as usize <= first.len()) {
+            return 0;
+        }
+        (0..self.starts.len() as u32 - 1).min_by_key(|&state| self.row(state).len().wrapping_sub(1)).unwrap_or(0)
+    }
+
     /// The states in the order of the search, unless it finds the chain to have no structure.
     fn search(&self, context: &Context) -> Result<Option<Vec<u32>>> {
         const PLACED: u8 = 0;
@@ -184,7 +193,7 @@ impl Graph {
         let mut in_use = 0u64;
         let (mut rank_of, mut ranked) = ([UNSEEN; 256], 0);
         rank_of[usize::from(u8::MAX)] = RANKS as u8;
-        let mut roots = 0..states as u32;
+        let mut roots = [self.corner()].into_iter().chain(0..states as u32);
         while order.len() < states {
             let first = in_use.trailing_zeros() as usize;
             let Some(state) = queues.get_mut(first).map_or_else(|| roots.next(), VecDeque::pop_front) else {

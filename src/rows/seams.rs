@@ -14,7 +14,8 @@ const WORTH_SEARCHING: u64 = 16;
 pub(super) fn tiling(context: &Context, transitions: &Spool, states: u64) -> Result<Tiling> {
     let degree = transitions.length() / states + 1;
     let width = Tiling::ideal_width(states).min(ENTRIES_IN_TILE / degree / 8 * 8).max(8);
-    let held = (states / width >= WORTH_SEARCHING).then(|| context.memory.try_reserve(4 * states)).flatten();
+    let held =
+        if states / width >= WORTH_SEARCHING { super::reserve_alike(context, states, 4 * states)? } else { None };
     if held.is_none() {
         return Ok(Tiling::new((0..states).step_by(width as usize).chain([states]).collect()));
     }

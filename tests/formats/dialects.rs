@@ -113,6 +113,20 @@ fn states_are_numbered_as_the_file_does() {
 }
 
 #[test]
+fn a_wide_table_may_name_its_rows_in_the_last_column() {
+    let rows: String = "abcdef".chars().map(|name| format!("1,0,0,0,0,2,{name}\n")).collect();
+    assert_eq!(rates(&Folder::new().read("c.csv", format!("a,b,c,d,e,f,\n{rows}")).unwrap())[&(2, 5)], 2.0);
+}
+
+#[test]
+fn a_drn_reward_model_may_have_no_name() {
+    for (names, values) in [(" ", "3"), (" r ", "3, 1"), ("r  ", "1, 3")] {
+        let text = format!("@reward_models\n{names}\n@nr_states\n1\n@model\nstate 0 !1 [{values}]\naction 0\n0 : 1\n");
+        assert_eq!(reward(&Folder::new().read("c.drn", text).unwrap(), "")[0], [3.0]);
+    }
+}
+
+#[test]
 fn a_name_after_many_numbers_is_still_a_name() {
     let lines: String = (0..100).map(|state| format!("{state},{},2\n", state + 1)).collect();
     let store = Folder::new().read("c.csv", format!("from,to,rate\n{lines}100,failed,1\n")).unwrap();

@@ -32,8 +32,10 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
 
 fn read_header(chain: &mut Chain, text: &mut Text<'_>) -> Result<(Header, Promise)> {
     let (mut header, mut promise, mut section) = (Header::default(), None, Vec::new());
-    loop {
+    let (mut names, mut gap) = (Vec::new(), None);
+    let promise = loop {
         let mut line = text.expect_line("`@model`")?;
+        let whole = line.rest;
         if line.take("@") {
             let length = line.rest.iter().take_while(|letter| letter.is_ascii_alphabetic() || **letter == b'_').count();
             section = line.rest[..length].to_ascii_lowercase();
@@ -41,7 +43,7 @@ fn read_header(chain: &mut Chain, text: &mut Text<'_>) -> Result<(Header, Promis
             line.take(":");
         }
         match &section[..] {
-            b"model" => return Ok((header, promise.ok_or_else(|| line.fault("`@nr_states` must come before this"))?)),
+            b"model" => break promise.ok_or_else(|| line.fault("`@nr_states` must come before this"))?,
             _ if line.peek().is_none() => {}
             b"type" if line.take("CTMC") => {}
             b"type" if line.take("DTMC") => chain.notice_probabilities(),
@@ -49,10 +51,9 @@ fn read_header(chain: &mut Chain, text: &mut Text<'_>) -> Result<(Header, Promis
             b"parameters" => return Err(line.fault("the chain has parameters; give them values in Storm first")),
             b"nr_states" => header.states = promise.insert(Promise::read(&mut line, "states")?).count,
             b"reward_models" => {
+                gap = whole.split(|&byte| byte == b' ').position(<[u8]>::is_empty);
                 while line.peek().is_some() {
-                    let name = line.name()?;
-                    let mut declare = |role| chain.fields.declare(role, name);
-                    header.rewards.push([declare(Role::StateReward)?, declare(Role::TransitionReward)?]);
+                    names.push(line.name()?.to_owned());
                 }
             }
             b"placeholders" => {
@@ -61,7 +62,19 @@ fn read_header(chain: &mut Chain, text: &mut Text<'_>) -> Result<(Header, Promis
             }
             _ => {}
         }
+    };
+    // Of a reward model with no name, Storm writes only the blank that follows each name.
+    let mut first = text.expect_line("the first state")?;
+    let listed = first.until(b'[').and_then(|_| first.until(b']')).ok().filter(|list| !list.rest.is_empty());
+    if listed.is_some_and(|list| list.parts().count() == names.len() + 1) {
+        names.insert(gap.map_or(names.len(), |gap| gap.min(names.len())), String::new());
     }
+    text.unread();
+    for name in names {
+        let mut declare = |role| chain.fields.declare(role, &name);
+        header.rewards.push([declare(Role::StateReward)?, declare(Role::TransitionReward)?]);
+    }
+    Ok((header, promise))
 }
 
 /// The state whose transitions are being read.

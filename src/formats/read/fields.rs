@@ -3,7 +3,7 @@
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::Type;
-use crate::rows::{Entry, LARGEST_RATE, Spool};
+use crate::rows::{Entry, LARGEST_RATE, Spool, reserve_alike};
 use rustc_hash::FxHashMap;
 
 const MOST_FIELDS: usize = 1 << 14;
@@ -115,7 +115,10 @@ impl Fields {
             let Some(next) = next.filter(|_| field.kind != Type::Real) else { return Ok(None) };
             weight = next;
         }
-        let Some(_held) = context.memory.try_reserve(16 * states).filter(|_| weight > 1) else { return Ok(None) };
+        if weight == 1 {
+            return Ok(None);
+        }
+        let Some(_held) = reserve_alike(context, states, 16 * states)? else { return Ok(None) };
         let mut keys = vec![0i128; states as usize];
         self.cells.for_each(|cell| {
             let key = &mut keys[cell.to as usize];

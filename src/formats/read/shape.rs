@@ -112,8 +112,8 @@ pub fn find(text: &mut Text<'_>) -> Result<Layout> {
 /// A header of names above rows that mostly bear those names, in one column, and hold numbers.
 fn named_square(header: &ByteRecord, body: &[ByteRecord]) -> Option<Shape> {
     let is_value = |cell: &[u8]| is_void(cell) || is_number(cell);
-    let may_name_rows = |&(column, content): &(usize, &[u8])| !is_value(content) || !is_number(cell(header, column));
-    filled(&body[0]).filter(may_name_rows).take(4).find_map(|(corner, _)| {
+    let stands_out = |&(column, content): &(usize, &[u8])| !is_value(content) || cell(header, column).is_empty();
+    filled(&body[0]).take(1).chain(filled(&body[0]).filter(stands_out).take(4)).find_map(|(corner, _)| {
         let headings = || filled(header).filter(|(column, _)| *column != corner);
         let headed: FxHashSet<_> = headings().map(|(_, name)| folded(name)).collect();
         let rows: FxHashSet<_> = body.iter().map(|row| folded(cell(row, corner))).collect();
