@@ -116,9 +116,9 @@ impl Study for Backward<'_> {
         if trouble.is_none() || self.wells == MOST_WELLS {
             return Ok(false);
         }
-        let suspect = match trouble {
-            Some(Trouble::Suspect(state) | Trouble::Stuck(Some(state))) => Some(state),
-            _ => self.systems.iter().find_map(|system| system.laggard().transpose()).transpose()?,
+        let suspect = match trouble.and_then(Trouble::suspect) {
+            Some(state) => Some(state),
+            None => self.systems.iter().find_map(|system| system.laggard().transpose()).transpose()?,
         };
         let Some(suspect) = suspect else { return Ok(false) };
         solver.release();

@@ -6,14 +6,14 @@ use crate::analysis::query::{Goal, Method, Shortfall};
 use crate::bounds::{Bounds, NEGLIGIBLE, ROUNDOFF};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::methods::linear::{Ending, Solver, knob};
+use crate::methods::linear::{Ending, Solver};
 
 /// Passes after which elimination is first considered in place of an iteration that still advances.
 const FIRST_PASS_LIMIT: u64 = 600;
 /// From this budget on, elimination is tried whatever it is expected to cost.
 const DESPERATE_BUDGET: f64 = 30_000.0;
 /// Each stall doubles the patience, so the last one has taken 16,000 passes or more.
-const MOST_STALLS: u32 = 7;
+const MOST_STALLS: usize = 7;
 /// Rounds in a row that may fail to narrow the bounds.
 const MOST_IDLE_ROUNDS: u32 = 3;
 /// An answer that errs so much more than the total does is taken to lie below the floor.
@@ -32,19 +32,27 @@ pub struct Aim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trouble {
     TimeLimit,
-    Slow,
-    /// No progress, perhaps because of a well near this state.
+    /// Many passes, or no progress: perhaps because of a well near this state.
+    Slow(Option<u64>),
     Stuck(Option<u64>),
     /// Work could go on, but would be easier with a reference near this state.
     Suspect(u64),
 }
 
 impl Trouble {
+    pub fn suspect(self) -> Option<u64> {
+        match self {
+            Self::TimeLimit => None,
+            Self::Slow(suspect) | Self::Stuck(suspect) => suspect,
+            Self::Suspect(state) => Some(state),
+        }
+    }
+
     pub fn of(ending: Ending) -> Option<Self> {
         match ending {
             Ending::Reached => None,
             Ending::TimeLimit => Some(Self::TimeLimit),
-            Ending::Slow => Some(Self::Slow),
+            Ending::Slow => Some(Self::Slow(None)),
             Ending::Stuck => Some(Self::Stuck(None)),
         }
     }
@@ -145,7 +153,7 @@ pub fn choose<A>(
     let mut hand_over = |budget: f64| {
         // The estimate is far too high for a chain in a poor order, but even to find that out is costly.
         let worthwhile = estimate.is_some_and(|estimate| estimate.passes <= budget || budget >= DESPERATE_BUDGET);
-        if worthwhile && eliminated.is_none() && knob("NODIRECT", 0.0) == 0.0 {
+        if worthwhile && eliminated.is_none() {
             eliminated = unless_late(eliminate(budget))?;
         }
         Ok(eliminated.as_ref().is_some_and(|answer| !is_short(answer)))
@@ -181,13 +189,11 @@ pub fn pursue(
     // Under a time limit a rough proof comes first, so that there are bounds to report.
     let tolerance = if engine.context().deadline.is_some() { 0.02 } else { goal.precision / 2.5 };
     let mut tuning = Tuning::new(Aim { tolerance, floor }, goal.precision);
-    let mut stalls = 0;
+
     loop {
         let round = study.improve(&mut solver, tuning.aim)?;
         let verdict = study.assess()?;
-        if knob("TRACE", 0.0) > 0.0 {
-            eprintln!("{:?} {round:?} {verdict:?}", tuning.aim);
-        }
+
         let finish =
             |solver: &Solver<'_>, why| Ok(Finish { shortfall: verdict.short.then_some(why), method: solver.name() });
         if verdict.excess <= 1.0 || engine.context().out_of_time() {
@@ -207,19 +213,19 @@ pub fn pursue(
 
         solver.release();
         let spent = engine.passes() - started;
-        if trouble == Trouble::Slow {
-            solver.pass_limit = started + 3 * spent;
+        let learnt = unless_late(study.reconsider(&mut solver, Some(trouble)))?;
+        if matches!(trouble, Trouble::Slow(_)) {
+            solver.pass_limit = engine.passes() + if learnt { FIRST_PASS_LIMIT / 2 } else { 2 * spent };
         }
-        if unless_late(study.reconsider(&mut solver, Some(trouble)))? || matches!(trouble, Trouble::Suspect(_)) {
+        if learnt || matches!(trouble, Trouble::Suspect(_)) {
             continue;
         }
         let stuck = matches!(trouble, Trouble::Stuck(_));
-        if hand_over(budget(spent))? || (stuck && stalls == MOST_STALLS) {
+        if hand_over(budget(spent))? || (stuck && solver.course() == MOST_STALLS) {
             let why = format!("{} stopped making progress after {spent} passes", solver.name());
             return finish(&solver, Shortfall::Stalled(why));
         }
         if stuck {
-            stalls += 1;
             solver.change_course();
         }
     }

@@ -106,7 +106,7 @@ impl<'a> Region<'a> {
         while let Some(excursion) = self.excursions.get_mut(next) {
             let trouble = excursion.improve(solver, aim)?;
             let error = excursion.error;
-            if let Some(Trouble::Suspect(state) | Trouble::Stuck(Some(state))) = trouble
+            if let Some(state) = trouble.and_then(Trouble::suspect)
                 && self.divisible
             {
                 if self.add_reference(solver, state)? {
@@ -138,6 +138,7 @@ impl<'a> Region<'a> {
         }
         let Some(well) = find_well(self.engine, solver, open, suspect)? else { return Ok(false) };
         references.push(well);
+        solver.start_over();
         self.references = references;
         self.divide()?;
         Ok(true)

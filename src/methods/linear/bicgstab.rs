@@ -52,7 +52,9 @@ pub(super) fn begin(
             Ok((Sum::of(rough_dot(shadow, r)), Max(size)))
         },
     )?;
-    Ok((usable(rho.total()), size))
+    // While flow is still spreading there is no scale to weigh by, so plain steps go on.
+    let spreading = smoother.scale.vector.is_none() && size > 1.0;
+    Ok((usable(rho.total()).filter(|_| !spreading), size))
 }
 
 /// Turns v from a copy of p into p(I − H), and gives ⟨r̂, v⟩.

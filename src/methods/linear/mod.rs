@@ -23,5 +23,5 @@ pub use floor::Floor;
 pub use lanes::largest;
 pub use method::Method;
 pub use run::{Ending, Outcome, Task};
-pub use solver::{Solver, knob};
+pub use solver::Solver;
 pub use system::{Inlet, Load, Right, Scale, System, within};

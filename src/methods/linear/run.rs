@@ -3,7 +3,7 @@
 use super::defect::Defect;
 use super::direction::Steering;
 use super::floor::Floor;
-use super::knob;
+
 use super::splitting::{Iteration, Smoother, Splitting};
 use super::system::{Load, Right, Scale, System};
 use crate::context::Progress;
@@ -14,6 +14,8 @@ use crate::error::Result;
 const FIRST_CALIBRATION: f64 = 0.25;
 /// A defect so far above the reported change means that a recurrence has drifted.
 const DRIFT: f64 = 1e3;
+/// Below this defect, flow is no longer on its way anywhere.
+const CROSSING: f64 = 1e-4;
 /// A long iteration lengthens its applications to this part of its passes so far. They cost less
 /// in vector passes, and each changes enough for the accelerator to learn from.
 const APPLICATIONS: u64 = 25;
@@ -96,7 +98,13 @@ impl<'a> Run<'a> {
     pub fn converge(&mut self, v: &mut Vector, floor: Floor, target: f64, likely: bool) -> Result<Outcome<'a>> {
         let Task { system, levels, stage, keep, .. } = self.task;
         let (engine, scale) = (system.engine, Scale { vector: levels, floor });
-        let mut watch = Watch { started: engine.passes(), next: self.patience / 2, best: f64::INFINITY, before: None };
+        let mut watch = Watch {
+            started: engine.passes(),
+            next: self.patience / 2,
+            best: f64::INFINITY,
+            before: None,
+            strength: 0.0,
+        };
         let mut change = if likely || engine.context().out_of_time() { None } else { self.advance(v, scale)? };
         loop {
             let late = engine.context().out_of_time();
@@ -104,18 +112,10 @@ impl<'a> Run<'a> {
             let mut residual = change.map_or(0.0, |change| change * self.calibration);
             if residual <= target || !residual.is_finite() || late || slow || due {
                 let (defect, right) = self.measure(v, scale, target)?;
-                if knob("TRACE", 0.0) > 0.0 {
-                    eprintln!(
-                        "{stage} {} target {target:.1e} estimate {:.1e} size {:.1e} misses {}",
-                        engine.passes(),
-                        change.unwrap_or(0.0),
-                        defect.size,
-                        defect.misses
-                    );
-                }
+
                 residual = defect.size;
                 watch.best = watch.best.min(residual);
-                let stuck = residual.is_infinite() || (due && !watch.sees_progress(defect.misses));
+                let stuck = residual.is_infinite() || (due && !watch.sees_progress(defect.misses, right.strength));
                 let endings = [
                     (residual <= target, Ending::Reached),
                     (late, Ending::TimeLimit),
@@ -196,15 +196,19 @@ struct Watch {
     /// The smallest defect since it last asked, and the smallest defect and misses before then.
     best: f64,
     before: Option<(f64, u64)>,
+    /// The inlets' strength when it last asked.
+    strength: f64,
 }
 
 impl Watch {
     /// While flow crosses a long chain the largest defect stays, but fewer and fewer states miss.
-    fn sees_progress(&mut self, misses: u64) -> bool {
+    /// While it fills a distant well, what is lost there and restarted keeps growing.
+    fn sees_progress(&mut self, misses: u64, strength: f64) -> bool {
         self.next *= 2;
         let best = std::mem::replace(&mut self.best, f64::INFINITY);
         let (least, fewest) = self.before.unwrap_or((f64::INFINITY, u64::MAX));
         self.before = Some((best.min(least), misses.min(fewest)));
-        best < 0.7 * least || (misses as f64) < 0.97 * fewest as f64
+        let filling = strength > 1.5 * std::mem::replace(&mut self.strength, strength).abs();
+        best < 0.7 * least || (best > CROSSING && (filling || (misses as f64) < 0.97 * fewest as f64))
     }
 }

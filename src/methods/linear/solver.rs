@@ -13,10 +13,6 @@ use crate::engine::Direction::{Backward, Forward};
 use crate::engine::{Engine, Vector};
 use crate::error::Result;
 
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-
 /// Anderson mixing gains little from more vectors than this. With fewer than the least, it does
 /// no better than with one.
 const MOST_DEPTH: usize = 6;
@@ -43,7 +39,6 @@ pub struct Solver<'a> {
     engine: &'a Engine,
     method: Method,
     steering: Steering,
-    /// How often the method has been varied.
     course: usize,
     /// The value of [`Engine::passes`] at which iterations end as slow.
     pub pass_limit: u64,
@@ -71,9 +66,14 @@ impl<'a> Solver<'a> {
         self.course += 1;
     }
 
-    /// Whether the method is still as it began.
-    pub fn is_on_first_course(&self) -> bool {
-        self.course == 0
+    /// Returns to the first course, because the cause of the stalls has been found.
+    pub fn start_over(&mut self) {
+        self.course = 0;
+    }
+
+    /// How often the method has been varied since it began.
+    pub fn course(&self) -> usize {
+        self.course
     }
 
     /// Gives the working vectors' memory back.
@@ -174,10 +174,10 @@ impl<'a> Solver<'a> {
                 let most = if thrifty { THRIFTY_DEPTHS[usize::from(proving)] } else { MOST_DEPTH };
                 let depth = if room < LEAST_DEPTH { 1 } else { room.min(most) };
                 let both_ways = Splitting::Sweeps { directions: [way, reversed(way)], first: damping, rest: None };
-                match self.course % 4 {
-                    1 if room >= Bicgstab::VECTORS => bicgstab(),
-                    2 if room > 0 => mixing(depth, both_ways),
-                    0 | 1 if room > 0 => mixing(depth, sweeps),
+                match self.course % 5 {
+                    2 if room >= Bicgstab::VECTORS => bicgstab(),
+                    3 if room > 0 => mixing(depth, both_ways),
+                    0..=2 if room > 0 => mixing(depth, sweeps),
                     // Plain sweeps are slow, but nothing can mislead them.
                     _ => ("gauss-seidel", 0, plain(sweeps)),
                 }

@@ -71,8 +71,9 @@ impl Excursion<'_> {
         }
         let noise = NOISE * system.rounding();
         let wanted = |survey: &Survey| aim.tolerance / self.amplification.unwrap_or(CAUTION * survey.jumps());
-        // A sloping floor takes a vector in the proof, beside w and the accelerator's.
-        let sloping = solver.is_on_first_course() && solver.room() + usize::from(self.w.is_some()) >= 3;
+        // A sloping floor takes a vector in the proof, beside w and the accelerator's. It has
+        // cliffs where flow has not arrived, so it is given up after a stall.
+        let sloping = solver.course() == 0 && solver.room() + usize::from(self.w.is_some()) >= 3;
 
         let (load, keep) = (setting.load(), |x: &_| record.offer(&setting.restarts, &[x]));
         let task = Task { system, load: &load, levels: None, positive: true, stage: "solving", keep: &keep };

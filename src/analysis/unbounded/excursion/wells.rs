@@ -6,10 +6,13 @@ use super::{Excursion, ROUGH};
 use crate::analysis::unbounded::setting::{Drive, Setting};
 use crate::engine::{ArgMax, Engine, StateSet, Tally, Vector};
 use crate::error::Result;
-use crate::methods::linear::{Floor, Solver, System, Task};
+use crate::methods::linear::{Floor, Outcome, Right, Solver, System, Task};
 
 /// A state that is visited so often before any reference or exit deserves to be a reference.
 pub(super) const WELL_VISITS: f64 = 300.0;
+
+/// A probe may take so many passes, though the analysis has spent its own.
+const PROBE_PASSES: u64 = 300;
 
 /// The busiest state of the paths from `suspect`, if they return to it often before they leave `open`.
 pub fn find_well(engine: &Engine, solver: &mut Solver<'_>, open: StateSet, suspect: u64) -> Result<Option<u64>> {
@@ -19,9 +22,13 @@ pub fn find_well(engine: &Engine, solver: &mut Solver<'_>, open: StateSet, suspe
     let (system, load) = (setting.system(), setting.load());
     let task = Task { system, load: &load, levels: None, positive: true, stage: "solving", keep: &|_| Ok(()) };
     let floor = Floor::flat(setting.survey(x, Floor::flat(0.0), 0.0)?.floor(1.0));
-    let outcome = solver.begin(task, 0)?.converge(x, floor, 0.1 / WELL_VISITS, false)?;
-    let survey = setting.survey(x, floor, outcome.right.strength)?;
-    let is_well = |&(_, flow): &(u64, f64)| outcome.defect.size <= ROUGH && flow > WELL_VISITS * survey.renewals;
+    let limit = solver.pass_limit;
+    solver.pass_limit = limit.max(engine.passes() + PROBE_PASSES);
+    let Outcome { defect, right: Right { strength, .. }, .. } =
+        solver.begin(task, 0)?.converge(x, floor, 0.1 / WELL_VISITS, false)?;
+    solver.pass_limit = limit;
+    let survey = setting.survey(x, floor, strength)?;
+    let is_well = |&(_, flow): &(u64, f64)| defect.size <= ROUGH && flow > WELL_VISITS * survey.renewals;
     Ok(survey.classes[0].peak.filter(is_well).map(|(state, _)| state))
 }
 

@@ -7,7 +7,7 @@ use crate::analysis::unbounded::proof;
 use crate::analysis::unbounded::pursuit::{Aim, Trouble};
 use crate::engine::{Source, Vector};
 use crate::error::Result;
-use crate::methods::linear::{Ending, Floor, Solver, Task, knob};
+use crate::methods::linear::{Ending, Floor, Solver, Task};
 use std::cell::Cell;
 
 /// The defect allowed to w, so that c is at least 1 minus this.
@@ -59,15 +59,6 @@ impl Excursion<'_> {
         }
         let total = proof::shift(system, setting.partition(), &multiples, x, w)?;
         self.radius = proof::radius_of_shifted(system, levels, floor, defect, w)?;
-        if knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "proved {} radius {:.1e} w/x {:.1e} 1/share {:.1e}",
-                engine.passes(),
-                self.radius,
-                total / survey.mass,
-                survey.jumps()
-            );
-        }
 
         let (proved, drained) = (self.radius.is_finite(), outcome.ending == Ending::Reached);
         let mut amplification = total / survey.mass;
@@ -88,12 +79,13 @@ impl Excursion<'_> {
         };
         let swollen =
             amplification > WELL_VISITS * survey.jumps() && aim.tolerance < amplification * NOISE * system.rounding();
-        let suspect = || gathering(system, w, levels, floor, outcome.ending == Ending::Stuck);
+        let suspect = || gathering(system, w, levels, floor, !drained);
         Ok(match ending {
             Ending::Reached if swollen && !std::mem::replace(&mut self.suspected, true) => {
                 suspect()?.map(Trouble::Suspect)
             }
             Ending::Stuck => Some(Trouble::Stuck(suspect()?)),
+            Ending::Slow => Some(Trouble::Slow(suspect()?)),
             ending => Trouble::of(ending),
         })
     }
