@@ -74,7 +74,7 @@ def by_krylov(method: Any, generator: Any, tolerance: float) -> Vector:
     return np.asarray(unscaled / unscaled.sum())
 
 
-def best_time(job: Callable[[], object], budget: float = 0.5) -> float:
+def best_time(job: Callable[[], object], budget: float = 0.15) -> float:
     best, deadline = math.inf, time.perf_counter() + budget
     while (started := time.perf_counter()) < deadline:
         job()
@@ -90,7 +90,7 @@ def peer_time(attempts: list[Attempt], truth: Vector, limit: float) -> float:
         started = time.perf_counter()
         accurate = np.abs(attempt() - truth).sum() <= ACCURACY
         seconds = time.perf_counter() - started
-        sender.send(math.inf if not accurate else seconds if seconds > 0.5 else min(seconds, best_time(attempt)))
+        sender.send(math.inf if not accurate else seconds if seconds > 0.15 else min(seconds, best_time(attempt)))
 
     for attempt in attempts:
         child = multiprocessing.get_context("fork").Process(target=run, args=[attempt])
@@ -110,11 +110,7 @@ def report(title: str, ours: float, peers: dict[str, float], limit: float) -> No
     print(f"{title:38}{1e3 * ours:10.2f} ms   {peer:28}{sign}{seconds / ours:.1f}x", flush=True)
 
 
-def race(family: str, states: int, limit: float) -> None:
-    rates = FAMILIES[family](states, np.random.default_rng(states)).tocsr()
-    generator = (rates - sparse.diags_array(rates.sum(axis=1))).tocsr()
-    title = f"{family} {generator.shape[0]}"
-
+def race_steady_state(title: str, generator: Any, limit: float) -> None:
     ours = best_time(lambda: ctmc_solver.steady_state(generator).distribution)
     try:
         truth = ctmc_solver.steady_state(generator, precision=ACCURACY / 30).distribution
@@ -126,11 +122,16 @@ def race(family: str, states: int, limit: float) -> None:
         peers[method.__name__] = peer_time(attempts, truth, min(limit, 1 + min(peers.values())))
     report(f"{title}, steady state", ours, peers, limit)
 
+
+def race_transient(title: str, generator: Any, limit: float) -> None:
     horizon, start = 20.0, np.eye(1, generator.shape[0])[0]
     ours = best_time(lambda: ctmc_solver.transient(generator, horizon).distribution)
     truth = ctmc_solver.transient(generator, horizon, precision=ACCURACY / 30).distribution
     theirs = peer_time([lambda: linalg.expm_multiply(generator.T * horizon, start)], truth, limit)
     report(f"{title}, transient", ours, {"expm_multiply": theirs}, limit)
+
+
+RACES = {"steady-state": race_steady_state, "transient": race_transient}
 
 
 def small_chains() -> None:
@@ -148,6 +149,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--families", nargs="*", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--states", nargs="+", type=int, default=[10**power for power in range(2, 7)])
+    parser.add_argument("--analyses", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--limit", type=float, default=60, help="seconds after which a peer is stopped")
     parser.add_argument("--only-python", action="store_true")
     arguments = parser.parse_args()
@@ -155,7 +157,10 @@ def main() -> None:
         small_chains()
     for family in arguments.families:
         for states in arguments.states:
-            race(family, states, arguments.limit)
+            rates = FAMILIES[family](states, np.random.default_rng(states)).tocsr()
+            generator = (rates - sparse.diags_array(rates.sum(axis=1))).tocsr()
+            for analysis in arguments.analyses:
+                RACES[analysis](f"{family} {generator.shape[0]}", generator, arguments.limit)
 
 
 if __name__ == "__main__":
