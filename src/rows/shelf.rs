@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 /// The most entries in a chunk.
 pub(super) const CHUNK: usize = 1024;
 const LARGEST_SLAB: u64 = 4 << 20;
+const LARGEST_HEAP_SLAB: usize = 256 << 10;
 
 /// A transition, or any other record that is to be sorted by `to`.
 #[repr(C)]
@@ -24,16 +25,41 @@ pub struct Entry {
 
 /// Room for many chunks, given back when the last of them goes.
 enum Slab {
-    /// Mapped, because an allocator would keep the memory from the solver afterwards.
-    Memory {
-        bytes: RwLock<MmapMut>,
-        _held: Reservation,
-    },
-    Disk {
-        file: Arc<File>,
-        context: Context,
-        _held: Reservation,
-    },
+    Memory { bytes: RwLock<Bytes>, _held: Reservation },
+    Disk { file: Arc<File>, context: Context, _held: Reservation },
+}
+
+/// Large slabs are mapped, because an allocator would keep the memory from the solver afterwards.
+/// Small ones are not, because fresh pages cost more than solving a small chain.
+enum Bytes {
+    Heap(Vec<u64>),
+    Mapped(MmapMut),
+}
+
+impl Bytes {
+    fn new(size: usize) -> Result<Self> {
+        if size <= LARGEST_HEAP_SLAB {
+            return Ok(Self::Heap(vec![0; size / 8]));
+        }
+        let pages = MmapMut::map_anon(size).map_err(|error| Error::Resources(format!("out of memory: {error}")))?;
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise(memmap2::Advice::HugePage);
+        Ok(Self::Mapped(pages))
+    }
+
+    fn get(&self) -> &[u8] {
+        match self {
+            Self::Heap(words) => bytemuck::cast_slice(words),
+            Self::Mapped(pages) => pages,
+        }
+    }
+
+    fn get_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(words) => bytemuck::cast_slice_mut(words),
+            Self::Mapped(pages) => pages,
+        }
+    }
 }
 
 /// Hands out room to any number of spools.
@@ -84,10 +110,7 @@ impl Stock {
         let index = (size / FULL_CHUNK + 1) * 2 * size_of::<Chunk>() as u64;
         self.total += size;
         if let Some(held) = reserve_optional(context, (size + index) as usize) {
-            let bytes = MmapMut::map_anon(size as usize)
-                .map_err(|error| Error::Resources(format!("out of memory: {error}")))?;
-            #[cfg(target_os = "linux")]
-            let _ = bytes.advise(memmap2::Advice::HugePage);
+            let bytes = Bytes::new(size as usize)?;
             return Ok((Arc::new(Slab::Memory { bytes: RwLock::new(bytes), _held: held }), 0..size));
         }
         let held = context.memory.reserve(index, "sorting the transitions")?;
@@ -108,7 +131,7 @@ impl Chunk {
         match &*self.slab {
             Slab::Memory { bytes, .. } => {
                 let mut bytes = bytes.write().unwrap_or_else(PoisonError::into_inner);
-                bytes[self.offset as usize..][..entries.len()].copy_from_slice(entries);
+                bytes.get_mut()[self.offset as usize..][..entries.len()].copy_from_slice(entries);
                 Ok(())
             }
             Slab::Disk { file, context, .. } => {
@@ -122,7 +145,7 @@ impl Chunk {
         match &*self.slab {
             Slab::Memory { bytes, .. } => {
                 let bytes = bytes.read().unwrap_or_else(PoisonError::into_inner);
-                visit(bytemuck::cast_slice(&bytes[self.offset as usize..][..self.count * size_of::<Entry>()]))
+                visit(bytemuck::cast_slice(&bytes.get()[self.offset as usize..][..self.count * size_of::<Entry>()]))
             }
             Slab::Disk { file, context, .. } => {
                 buffer.resize(self.count, Entry::zeroed());

@@ -9,6 +9,8 @@ use std::path::PathBuf;
 
 /// A matrix with fewer entries loads in less time than a person notices.
 const FEW_ENTRIES: usize = 200_000;
+/// `auto` finds the steady state of so few states by elimination, for little more than it costs to start a thread.
+const FEW_STATES: u64 = 300;
 
 type Values<'py> = PyReadonlyArray1<'py, f64>;
 type Pairs = Vec<(String, String)>;
@@ -39,7 +41,10 @@ impl Additions<'_> {
 }
 
 #[pyclass(frozen, module = "ctmc_solver._native")]
-pub struct Chain(ctmc::Chain);
+pub struct Chain {
+    chain: ctmc::Chain,
+    is_tiny: bool,
+}
 
 #[pymethods]
 impl Chain {
@@ -55,7 +60,8 @@ impl Chain {
         let mut input = initial.into_iter().fold(Input::new(path), Input::initial);
         input = rewards.into_iter().fold(input, |input, (name, values)| input.reward(name, values));
         input = labels.into_iter().fold(input, |input, (name, values)| input.label(name, values));
-        job.run(py, |solver| solver.load(&input.constants(&Constants::from_iter(constants)))).map(Self)
+        job.run(py, |solver| solver.load(&input.constants(&Constants::from_iter(constants))))
+            .map(|chain| Self { chain, is_tiny: false })
     }
 
     #[staticmethod]
@@ -76,21 +82,22 @@ impl Chain {
             for ((&from, &to), &rate) in rows.iter().zip(columns).zip(rates) {
                 builder.push(from as u64, to as u64, rate)?;
             }
-            builder.finish().map(Self)
+            builder.finish().map(|chain| Self { chain, is_tiny: states <= FEW_STATES })
         };
         if rates.len() < FEW_ENTRIES { job.run_briefly(py, work) } else { job.run(py, work) }
     }
 
     fn has_measures(&self) -> bool {
-        self.0.has_measures()
+        self.chain.has_measures()
     }
 
     fn steady_state(&self, py: Python<'_>, job: &Job, wanted: Wanted) -> PyResult<Answer> {
-        job.run(py, |solver| solver.steady_state(&self.0, &query(wanted))).map(answer)
+        let work = |solver: &Solver| solver.steady_state(&self.chain, &query(wanted));
+        if self.is_tiny && job.is_automatic { job.run_briefly(py, work) } else { job.run(py, work) }.map(answer)
     }
 
     fn absorption(&self, py: Python<'_>, job: &Job, wanted: Wanted) -> PyResult<Answer> {
-        job.run(py, |solver| solver.absorption(&self.0, &query(wanted))).map(answer)
+        job.run(py, |solver| solver.absorption(&self.chain, &query(wanted))).map(answer)
     }
 
     fn transient(
@@ -102,11 +109,11 @@ impl Chain {
         wanted: Wanted,
     ) -> PyResult<Answer> {
         let analysis = if cumulative { Solver::cumulative } else { Solver::transient };
-        job.run(py, |solver| analysis(solver, &self.0, &times, &query(wanted))).map(answer)
+        job.run(py, |solver| analysis(solver, &self.chain, &times, &query(wanted))).map(answer)
     }
 
     fn passage(&self, py: Python<'_>, job: &Job, target: &str, times: Vec<f64>, levels: Vec<f64>) -> PyResult<Answer> {
-        job.run(py, |solver| solver.passage(&self.0, target, &times, &levels)).map(answer)
+        job.run(py, |solver| solver.passage(&self.chain, target, &times, &levels)).map(answer)
     }
 
     fn check(
@@ -118,7 +125,8 @@ impl Chain {
         constants: Pairs,
     ) -> PyResult<Answer> {
         let properties = selected.into_iter().fold(properties_in(file)?, Properties::property);
-        job.run(py, |solver| solver.check(&self.0, &properties.constants(&Constants::from_iter(constants)))).map(answer)
+        job.run(py, |solver| solver.check(&self.chain, &properties.constants(&Constants::from_iter(constants))))
+            .map(answer)
     }
 
     /// Those of the constants that a properties file leaves to the model.
@@ -129,17 +137,17 @@ impl Chain {
     }
 
     fn describe(&self, py: Python<'_>, job: &Job) -> PyResult<Description> {
-        let found = job.run(py, |solver| solver.describe(&self.0))?;
+        let found = job.run(py, |solver| solver.describe(&self.chain))?;
         let variables = found.variables.into_iter().map(|variable| variable.name).collect();
         Ok((found.states.to_string(), found.transitions.to_string(), variables, found.labels, found.rewards))
     }
 
     fn save(&self, py: Python<'_>, job: &Job, path: PathBuf) -> PyResult<()> {
-        job.run(py, |solver| solver.save(&self.0, &path))
+        job.run(py, |solver| solver.save(&self.chain, &path))
     }
 
     fn export(&self, py: Python<'_>, job: &Job, path: PathBuf) -> PyResult<()> {
-        job.run(py, |solver| solver.export(&self.0, &path))
+        job.run(py, |solver| solver.export(&self.chain, &path))
     }
 }
 

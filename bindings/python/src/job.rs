@@ -62,6 +62,8 @@ impl Observer for Mailbox {
 #[pyclass(frozen, module = "ctmc_solver._native")]
 pub struct Job {
     solver: Solver,
+    /// Whether the method is `auto`.
+    pub is_automatic: bool,
     cancelled: Arc<AtomicBool>,
     mailbox: Arc<Mailbox>,
     notice: Py<PyAny>,
@@ -98,7 +100,8 @@ impl Job {
         solver = memory.into_iter().fold(solver, Solver::memory);
         solver = scratch.into_iter().fold(solver, Solver::scratch);
         solver = limit.and_then(|limit| Instant::now().checked_add(limit)).into_iter().fold(solver, Solver::deadline);
-        Ok(Self { solver, cancelled, mailbox, notice, progress })
+        let is_automatic = method.unwrap_or_default() == ctmc::Method::Auto;
+        Ok(Self { solver, is_automatic, cancelled, mailbox, notice, progress })
     }
 }
 
