@@ -42,7 +42,9 @@ def measure(command: list[str]) -> Run:
 def race(case: dict[str, str], model: Path, args: argparse.Namespace) -> tuple[float, float]:
     """Print one row, and return the ratios of time and of memory."""
     query = [str(model), "-p", case["property"], *(["-c", case["constants"]] if case["constants"] else [])]
-    ours = min((measure([args.ctmc, "check", "--json", "-q", *query]) for _ in range(args.runs)), key=lambda run: run.seconds)
+    ours = min(
+        (measure([args.ctmc, "check", "--json", "-q", *query]) for _ in range(args.runs)), key=lambda run: run.seconds
+    )
     storm = measure([args.python, str(args.storm), "--mode", "fast", *query])
 
     expected, (result,) = float(case["expected"]), ours.output["results"]
@@ -81,7 +83,9 @@ def main() -> None:
     print("|---" * 8 + "|")
     speeds, memories = zip(*(race(case, args.cases.parent / case["input"], args) for case in cases), strict=True)
     speed, memory = statistics.geometric_mean(speeds), statistics.geometric_mean(memories)
-    print(f"\nGeometric means: {speed:.1f} times as fast, in 1/{memory:.1f} of the memory. Least: {min(speeds):.1f} times.")
+    print(
+        f"\nGeometric means: {speed:.1f} times as fast, in 1/{memory:.1f} of the memory. Least: {min(speeds):.1f} times."
+    )
 
 
 if __name__ == "__main__":
