@@ -62,7 +62,13 @@ impl Route {
     }
 
     /// Asks the owners for the `wanted` states that are not this rank's.
-    fn new(matrix: &Matrix, split: &Split, wanted: &StateSet, read: &[Option<(usize, usize)>], backward: bool) -> Result<Self> {
+    fn new(
+        matrix: &Matrix,
+        split: &Split,
+        wanted: &StateSet,
+        read: &[Option<(usize, usize)>],
+        backward: bool,
+    ) -> Result<Self> {
         let mut incoming: Vec<Parcel> = Vec::new();
         for (peer, run) in split.runs(0..read.len()).filter(|(owner, _)| *owner != split.ranks.rank()) {
             for (tile, readers) in run.clone().filter_map(|tile| Some((tile, read[tile]?))) {
@@ -92,7 +98,8 @@ impl Route {
         let mut outgoing: Vec<Parcel> = split.ranks.deal(&requests)?.into_iter().flatten().collect();
         outgoing.sort_by_key(|parcel| parcel.tiles.start);
         let mut by_urgency: Vec<usize> = (0..outgoing.len()).collect();
-        by_urgency.sort_by_key(|&at| if backward { usize::MAX - outgoing[at].readers.1 } else { outgoing[at].readers.0 });
+        by_urgency
+            .sort_by_key(|&at| if backward { usize::MAX - outgoing[at].readers.1 } else { outgoing[at].readers.0 });
         Ok(Self { incoming, outgoing, by_urgency })
     }
 }
