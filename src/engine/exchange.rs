@@ -148,10 +148,9 @@ impl<'a> Exchange<'a> {
     fn send(&self, parcel: &Parcel, mark: u32, copy: &mut Vec<f64>) -> Result<()> {
         let mut bytes = self.ranks.buffer(8 * parcel.entries as usize * self.vectors.len());
         for vector in self.vectors {
-            for stretch in &parcel.stretches {
-                // SAFETY: these are own states, whose tiles a sweep has finished or not yet admitted.
-                bytes.extend_from_slice(bytemuck::cast_slice(unsafe { vector.piece(stretch, copy) }?));
-            }
+            // SAFETY: these are own states, whose tiles a sweep has finished or not yet admitted.
+            let piece = unsafe { vector.piece(&parcel.hull(), copy) }?;
+            parcel.places().for_each(|place| bytes.extend_from_slice(bytemuck::cast_slice(&piece[place])));
         }
         self.ranks.send(parcel.peer, self.step, parcel.slot | mark, bytes);
         Ok(())
@@ -160,22 +159,23 @@ impl<'a> Exchange<'a> {
     fn place(&self, parcel: &Parcel, letter: Letter, copy: &mut Vec<f64>) -> Result<()> {
         let mut rest = letter.bytes.as_chunks::<8>().0;
         for vector in self.vectors {
-            for stretch in &parcel.stretches {
-                // SAFETY: a split chain's vectors are mappings or files, so a shared one can be written. Only
-                // this exchange writes ghosts, and the tiles that read these are not yet admitted, or done.
-                let ghosts = unsafe { vector.piece_mut(stretch, copy) }?;
-                let values = rest.split_off(..ghosts.len()).expect("the owner sends what was asked for");
-                // A ghost outlives the pass, and kernels multiply stale ones by 0, so it must be finite.
-                vectorised(
-                    #[inline(always)]
-                    || {
-                        for (ghost, value) in ghosts.iter_mut().zip(values.iter().copied().map(f64::from_ne_bytes)) {
+            // SAFETY: a split chain's vectors are mappings or files, so a shared one can be written. Only
+            // this exchange writes ghosts, and the tiles that read those that change are not yet admitted, or done.
+            let ghosts = unsafe { vector.piece_mut(&parcel.hull(), copy) }?;
+            vectorised(
+                #[inline(always)]
+                || {
+                    for place in parcel.places() {
+                        let values = rest.split_off(..place.len()).expect("the owner sends what was asked for");
+                        // A ghost outlives the pass, and kernels multiply stale ones by 0, so it must be finite.
+                        for (ghost, value) in ghosts[place].iter_mut().zip(values) {
+                            let value = f64::from_ne_bytes(*value);
                             *ghost = if value.is_finite() { value } else { f64::MAX };
                         }
-                    },
-                );
-                vector.put_back(stretch.start, ghosts)?;
-            }
+                    }
+                },
+            );
+            vector.put_back(parcel.hull().start, ghosts)?;
         }
         self.ranks.recycle(letter);
         Ok(())

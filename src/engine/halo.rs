@@ -33,6 +33,20 @@ pub struct Parcel {
     pub readers: (usize, usize),
 }
 
+impl Parcel {
+    /// From its first entry to its last. A vector on disk gives these in one read.
+    pub fn hull(&self) -> Range<u64> {
+        self.stretches[0].start..self.stretches[self.stretches.len() - 1].end
+    }
+
+    /// Where its stretches lie in the hull.
+    #[inline(always)]
+    pub fn places(&self) -> impl Iterator<Item = Range<usize>> {
+        let first = self.stretches[0].start;
+        self.stretches.iter().map(move |stretch| (stretch.start - first) as usize..(stretch.end - first) as usize)
+    }
+}
+
 /// The parcels for one kind of reader, by ascending tile.
 pub struct Route {
     pub incoming: Vec<Parcel>,

@@ -30,7 +30,9 @@ impl Graph<'_> {
         let slacks = self.slacks();
         let deal = |candidate: usize| self.deal(&slacks, candidates[candidate], ranks.count());
         let mine = (ranks.rank()..candidates.len()).step_by(ranks.count());
-        let best = mine.map(|candidate| (self.duration(&deal(candidate), ranks.count()) as u64, candidate)).min();
+        let judge =
+            |owners: Vec<u32>| (self.is_lopsided(&owners, ranks.count()), self.duration(&owners, ranks.count()) as u64);
+        let best = mine.map(|candidate| (judge(deal(candidate)), candidate)).min();
         let best = ranks.gather(&best)?.into_iter().flatten().min().expect("there is a candidate");
         Ok(deal(best.1))
     }
@@ -71,6 +73,14 @@ impl Graph<'_> {
             }
         }
         owners
+    }
+
+    /// Whether some rank has a tenth more than its share. However fast, that wastes the others' memory.
+    fn is_lopsided(&self, owners: &[u32], count: usize) -> bool {
+        let mut loads = vec![0; count];
+        owners.iter().zip(self.work).for_each(|(&owner, work)| loads[owner as usize] += work);
+        let share = loads.iter().sum::<u64>() / count as u64;
+        loads.into_iter().any(|load| load > share + share / 10)
     }
 
     /// The time of a sweep each way, and of as much again in passes that need no order.

@@ -29,7 +29,10 @@ fn course(context: &Context, make: Make<'_>, on_disk: bool) -> Result<Vec<Vec<f6
     };
     let (mut x, mut y, mut seen) = (vector()?, vector()?, Vec::new());
     // What a failed iteration leaves in the ghosts must not spoil the next.
-    engine.zip([&mut x], [], |_, [x], []| Ok(x.fill(f64::NAN)))?;
+    engine.zip([&mut x], [], |_, [x], []| {
+        x.fill(f64::NAN);
+        Ok(())
+    })?;
     engine.product(&x, [], [], |_, [], []| Ok(()))?;
     let start: Vec<f64> = (0..engine.states()).map(|state| 1.0 + (state % 17) as f64).collect();
     engine.write(&mut x, 0, &start)?;
@@ -37,16 +40,23 @@ fn course(context: &Context, make: Make<'_>, on_disk: bool) -> Result<Vec<Vec<f6
         engine.sweep(&Sweep { direction, ..Sweep::default() }, &mut x)?;
         seen.push(whole(&x)?);
     }
-    engine.product(&x, [&mut y], [], |flows, [y], []| Ok(y.copy_from_slice(flows.inflow)))?;
+    engine.product(&x, [&mut y], [], |flows, [y], []| {
+        y.copy_from_slice(flows.inflow);
+        Ok(())
+    })?;
     seen.push(whole(&y)?);
     let mut z = vector()?;
     engine.visit([&x, &y], [&mut z], |tile, [x, y], [z]| {
         let first = tile.columns().start;
-        Ok(tile.for_each_entry(|from, to, rate| z[(to - first) as usize] += rate * (x.at(from) - y.at(from))))
+        tile.for_each_entry(|from, to, rate| z[(to - first) as usize] += rate * (x.at(from) - y.at(from)));
+        Ok(())
     })?;
     seen.push(whole(&z)?);
     let mut firsts = Vec::new();
-    engine.scan(Direction::Backward, |tile| Ok(firsts.push(tile.columns().start as f64)))?;
+    engine.scan(Direction::Backward, |tile| {
+        firsts.push(tile.columns().start as f64);
+        Ok(())
+    })?;
     seen.push(firsts);
     Ok(seen)
 }
