@@ -30,8 +30,9 @@ impl Graph<'_> {
         let slacks = self.slacks();
         let deal = |candidate: usize| self.deal(&slacks, candidates[candidate], ranks.count());
         let mine = (ranks.rank()..candidates.len()).step_by(ranks.count());
-        let judge =
-            |owners: Vec<u32>| (self.is_lopsided(&owners, ranks.count()), self.duration(&owners, ranks.count()) as u64);
+        let judge = |owners: Vec<u32>| {
+            (self.imbalance(&owners, ranks.count()).powi(2) * self.duration(&owners, ranks.count())) as u64
+        };
         let best = mine.map(|candidate| (judge(deal(candidate)), candidate)).min();
         let best = ranks.gather(&best)?.into_iter().flatten().min().expect("there is a candidate");
         Ok(deal(best.1))
@@ -75,12 +76,12 @@ impl Graph<'_> {
         owners
     }
 
-    /// Whether some rank has a tenth more than its share. However fast, that wastes the others' memory.
-    fn is_lopsided(&self, owners: &[u32], count: usize) -> bool {
+    /// The largest share over the mean. It costs memory too, so it counts beyond the time that it adds.
+    fn imbalance(&self, owners: &[u32], count: usize) -> f64 {
         let mut loads = vec![0; count];
         owners.iter().zip(self.work).for_each(|(&owner, work)| loads[owner as usize] += work);
-        let share = loads.iter().sum::<u64>() / count as u64;
-        loads.into_iter().any(|load| load > share + share / 10)
+        let share = loads.iter().sum::<u64>() as f64 / count as f64;
+        loads.into_iter().fold(0, u64::max) as f64 / share
     }
 
     /// The time of a sweep each way, and of as much again in passes that need no order.

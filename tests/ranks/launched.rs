@@ -110,7 +110,7 @@ fn has_saved(folder: &Path) -> bool {
 #[ignore = "makes network namespaces, which takes root"]
 fn over_tcp_a_killed_rank_ends_the_job_and_it_resumes() {
     let (network, folder) = (Network::new(), tempfile::tempdir().unwrap());
-    let arguments = ["transient", "-t", "300", MODEL, "-c", "K=60", "--threads", "1", "--json"];
+    let arguments = ["transient", "-t", "300", MODEL, "-c", "K=44", "--threads", "1", "--json"];
     let mut job = network.job(folder.path(), &arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     while !has_saved(folder.path()) {
         if job.try_wait().unwrap().is_some() {
