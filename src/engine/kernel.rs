@@ -6,7 +6,7 @@
 
 use super::sweep::{Direction, Source, Sweep};
 use super::tally::Sum;
-use crate::simd::{Kernel, LANES, Simd, claim_line};
+use crate::simd::{Kernel, LANES, Simd, claim_line, fetch_line};
 use crate::store::{Group, Near, Pattern, Plain, Rows, Sliced};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -246,10 +246,17 @@ impl Relax<'_> {
         let count = operands.sliced.slices.len();
         let omega = relaxation.unwrap_or(1.0);
         let mut finished = operands.load(simd, if FORWARD { -(LANES as isize) } else { (count * LANES) as isize });
+        // Looked up a slice early, so that a mispredicted branch is followed by fewer dependent loads.
+        let mut coming = operands.slice(simd, if FORWARD { 0 } else { count - 1 });
         for step in 0..count {
             let index = if FORWARD { step } else { count - 1 - step };
             let at = index * LANES;
-            let (pattern, groups, exit) = operands.slice(simd, index);
+            let (pattern, groups, exit) = coming;
+            coming = operands.slice(simd, if FORWARD { (index + 1).min(count - 1) } else { index.saturating_sub(1) });
+            if !FORWARD {
+                // The processor does not foresee a list that is read upwards in pieces going down.
+                fetch_line(groups.as_ptr().wrapping_sub(AHEAD as usize));
+            }
             claim_line(operands.own.wrapping_add(at).wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
 
             // The new value is (inflow + extra) · scale.
@@ -339,6 +346,15 @@ impl<S: Simd, const FORWARD: bool> Within<'_, S, FORWARD> {
         (offset.unsigned_abs(), self.simd.mul(rates, self.scale))
     }
 
+    #[inline(always)]
+    fn links<const N: usize>(&self, groups: &[Group]) -> [(usize, S::Lanes); N] {
+        let mut links = [(0, self.scale); N];
+        for (link, &group) in links.iter_mut().zip(&groups[..N]) {
+            *link = self.link(group);
+        }
+        links
+    }
+
     /// Solves x = base + Σ weight · (x behind) over `groups`, next to the slice just `finished`.
     #[inline(always)]
     fn solve(&self, groups: &[Group], finished: S::Lanes, mut base: S::Lanes) -> S::Lanes {
@@ -360,9 +376,10 @@ impl<S: Simd, const FORWARD: bool> Within<'_, S, FORWARD> {
                 }
                 base
             }
-            [a, b] => self.settle(&[self.link(a), self.link(b)], finished, base),
-            [a, b, c] => self.settle(&[self.link(a), self.link(b), self.link(c)], finished, base),
-            [a, b, c, d] => self.settle(&[self.link(a), self.link(b), self.link(c), self.link(d)], finished, base),
+            [_, _] => self.settle(&self.links::<2>(groups), finished, base),
+            [_, _, _] => self.settle(&self.links::<3>(groups), finished, base),
+            [_, _, _, _] => self.settle(&self.links::<4>(groups), finished, base),
+            [_, _, _, _, _] => self.settle(&self.links::<5>(groups), finished, base),
             _ => {
                 // Groups at one distance act as one.
                 let mut links: [_; LANES - 1] = std::array::from_fn(|lane| (lane + 1, zero));
@@ -380,10 +397,9 @@ impl<S: Simd, const FORWARD: bool> Within<'_, S, FORWARD> {
     fn settle<const N: usize>(&self, links: &[(usize, S::Lanes); N], finished: S::Lanes, base: S::Lanes) -> S::Lanes {
         let simd = self.simd;
         // Where nothing crosses, the slice need not wait for its neighbour.
-        let crosses = self.near.crosses();
-        let finished = if crosses { finished } else { simd.splat(0.0) };
+        let finished = if self.near.crosses() { finished } else { simd.splat(0.0) };
         let mut current = base;
-        for _ in 0..self.near.depth() + u8::from(crosses) {
+        for _ in 0..self.near.depth() {
             let mut sums = [base, simd.mul(links[0].1, self.behind(finished, current, links[0].0))];
             for (place, &(distance, weight)) in links[1..].iter().enumerate() {
                 sums[place % 2] = simd.mul_add(weight, self.behind(finished, current, distance), sums[place % 2]);

@@ -111,6 +111,17 @@ pub fn claim_line(address: *const f64) {
     let _ = address;
 }
 
+/// Asks for the cache line at `address`, to read it soon. The address need not be valid.
+#[inline(always)]
+pub fn fetch_line<T>(address: *const T) {
+    // SAFETY: as for `claim_line`.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// All ones in the lanes whose bit is set in a mask of four bits.
 static NIBBLE_LANES: [[u64; 4]; 16] = {
     let mut table = [[0; 4]; 16];

@@ -36,7 +36,8 @@ impl Group {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Near {
     pub groups: u8,
-    /// The longest path along them within the slice, plus `CROSSES` if one starts outside it.
+    /// The longest path along them that stays in the slice after its first state, plus `CROSSES`
+    /// if one of them reads a state outside the slice.
     pub reach: u8,
 }
 

@@ -92,8 +92,8 @@ impl Draft {
                         & self.lanes[group.rates()]
             })
         };
-        let depth =
-            std::iter::successors(Some(step(u8::MAX, 0)), |&from| Some(step(from, 0))).take_while(|&lanes| lanes != 0);
+        let depth = std::iter::successors(Some(step(u8::MAX, u8::MAX)), |&from| Some(step(from, 0)))
+            .take_while(|&lanes| lanes != 0);
         let crosses = if step(0, u8::MAX) != 0 { Near::CROSSES } else { 0 };
         Near { groups: groups.len() as u8, reach: depth.count() as u8 | crosses }
     }
