@@ -52,7 +52,7 @@ for way in ${@:-path git crate wheel}; do
         pip install -q --no-compile mypy pytest scipy
         python -m mypy.stubtest ctmc_solver._native
         cp -r "$checkout/bindings/python/tests" .
-        pytest -q tests
+        timeout 300 pytest -q tests
         cd "$checkout"
         ;;
     *) echo "unknown way: $way" >&2; exit 2 ;;

@@ -75,11 +75,15 @@ fn a_killed_run_resumes_to_the_same_answer() {
         // The first record is the generator's, the second the solver's, and a third the proof's.
         for wanted in 1..=if verb == STEADY { 3 } else { 2 } {
             let mut child = command.spawn().unwrap();
-            while records(&bench.path("progress")).len() < wanted {
-                assert!(child.try_wait().unwrap().is_none(), "{verb:?} ended with fewer than {wanted} records");
+            let has_saved = || records(&bench.path("progress")).len() >= wanted;
+            while child.try_wait().unwrap().is_none() {
+                if has_saved() {
+                    signal(&child, stop);
+                    break;
+                }
                 std::thread::sleep(Duration::from_millis(1));
             }
-            signal(&child, stop);
+            assert!(has_saved(), "{verb:?} ended with fewer than {wanted} records");
             let status = child.wait().unwrap();
             assert!(status.signal() == Some(stop) || status.success());
         }

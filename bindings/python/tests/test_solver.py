@@ -115,6 +115,8 @@ def test_errors_are_typed():
 
 
 def test_ctrl_c_cancels_and_other_threads_run():
+    # A shell starts background jobs with SIGINT ignored, and Python then sets no handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     working = threading.Event()
 
     def interrupt():
