@@ -49,6 +49,13 @@ impl Engine {
         self.write(vector, state, &[value])
     }
 
+    pub fn clear(&self, vector: &mut Vector) -> Result<()> {
+        self.zip([vector], [], |_, [piece], []| {
+            piece.fill(0.0);
+            Ok(())
+        })
+    }
+
     /// Copies the entries from `first` on into `out`, as `read_stretches` does.
     pub fn read(&self, vector: &Vector, first: u64, out: &mut [f64]) -> Result<()> {
         self.read_stretches(vector, std::slice::from_ref(&(first..first + out.len() as u64)), out)

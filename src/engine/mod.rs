@@ -31,7 +31,7 @@ pub use tally::{ArgMax, Max, Min, Sum, Tally, dot, sum};
 pub use vector::Vector;
 pub use window::Gathered;
 
-use crate::context::Context;
+use crate::context::{Context, check_disk};
 use crate::error::Result;
 use crate::simd::Level;
 use crate::store::Matrix;
@@ -90,6 +90,17 @@ impl Engine {
         let here = self.context().memory.available().saturating_sub(slack) / bytes;
         // If the ranks cannot agree, the next pass says why.
         self.total(Min(here as f64)).map_or(0, |Min(fewest)| fewest as usize)
+    }
+
+    /// Fails unless memory and disk together have room for `count` more vectors, so that a run
+    /// which cannot end does not begin.
+    pub fn require_room(&self, count: usize) -> Result<()> {
+        let on_disk = count.saturating_sub(self.vectors_in_memory()) as u64;
+        if on_disk == 0 {
+            return Ok(());
+        }
+        let (context, bytes) = (self.context(), on_disk.saturating_mul(self.vector_bytes().0));
+        check_disk(&context.scratch_file()?, &context.scratch_folder(), bytes, "what does not fit in memory")
     }
 
     /// What a vector takes on this rank, and what it leaves free.

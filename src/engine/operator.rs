@@ -12,7 +12,7 @@ use super::workspace::Workspace;
 use super::{Direction, Engine, Gathered, Source, Sweep, Tally, Vector};
 use crate::error::Result;
 use crate::simd::vectorised;
-use crate::store::Tile;
+use crate::store::{Sliced, Tile};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
@@ -40,6 +40,8 @@ impl Engine {
             Source::Flow { vector, .. } | Source::Level { vector, .. } => self.share_all(&[vector]),
         };
         let exchange = self.halo().map(|halo| Exchange::new(halo, std::slice::from_ref(&x), Some(sweep.direction)));
+        let expect_reads = |descending| source.iter().chain([&x]).for_each(|vector| vector.expect_reads(descending));
+        expect_reads(sweep.direction == Direction::Backward);
         self.driver.prepare(Order::Wavefront(sweep.direction)).run(exchange.as_ref(), &|_, tile, workspace| {
             let operands = workspace.windows[0].operands(tile, x)?;
             // SAFETY: the source is borrowed. The schedule keeps other threads from this tile of x.
@@ -50,7 +52,9 @@ impl Engine {
                 })
             }?;
             x.put_back(tile.columns().start, operands.piece())
-        })
+        })?;
+        expect_reads(false);
+        Ok(())
     }
 
     /// The roundings in an entry of xA, which are at most one more than the largest in-degree.
@@ -84,6 +88,19 @@ impl Engine {
         });
         self.level.run(Product { operands, inflow, exit });
         Ok(Flows { first: tile.columns().start, x: operands.piece(), inflow, exit })
+    }
+
+    /// One pass that hands `work(first, x, d)` matching pieces of `x` and of the exit rates.
+    pub fn zip_exits<T: Tally>(&self, x: &Vector, work: impl Fn(u64, &[f64], &[f64]) -> Result<T> + Sync) -> Result<T> {
+        self.over_tiles(None, &mut [], &[x], &|tile, workspace, _, inputs| {
+            let (Sliced { slices, exits, .. }, exit) = (tile.sliced(), &mut workspace.exit);
+            exit.clear();
+            slices.iter().for_each(|slice| exit.extend_from_slice(&exits[usize::from(slice.exits)].0));
+            vectorised(
+                #[inline(always)]
+                || work(tile.columns().start, inputs[0], &exit[..tile.width()]),
+            )
+        })
     }
 
     /// One pass that hands each tile to `work`, with its piece of each output, on all threads.

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Zeros at each end, which the lanes of a slice may overhang.
 pub const MARGIN: usize = 2 * LANES;
@@ -31,6 +32,8 @@ enum Place {
 pub struct OnDisk {
     file: File,
     folder: PathBuf,
+    /// Whether reads go from the last state to the first, which the system does not foresee.
+    descending: AtomicBool,
 }
 
 /// The memory that a vector takes.
@@ -91,7 +94,7 @@ impl Vector {
             let flags = rustix::fs::FallocateFlags::empty();
             let _ = rustix::fs::fallocate(&file, flags, 8 * own.start, 8 * (own.end - own.start));
         }
-        Ok(Self { states, place: Place::Disk(OnDisk { file, folder }) })
+        Ok(Self { states, place: Place::Disk(OnDisk { file, folder, descending: false.into() }) })
     }
 
     pub fn is_on_disk(&self) -> bool {
@@ -129,7 +132,23 @@ impl Vector {
 impl OnDisk {
     /// `first` may lie in the margin.
     pub fn read(&self, first: i64, out: &mut [f64]) -> Result<()> {
-        self.file.read_exact_at(bytemuck::cast_slice_mut(out), (first + MARGIN as i64) as u64 * 8).at(&self.folder)
+        let position = (first + MARGIN as i64) as u64 * 8;
+        #[cfg(target_os = "linux")]
+        if self.descending.load(Ordering::Relaxed) {
+            self.read_ahead_below(position..position + 8 * out.len() as u64);
+        }
+        self.file.read_exact_at(bytemuck::cast_slice_mut(out), position).at(&self.folder)
+    }
+
+    /// If `bytes` enter a chunk of the file from above, asks for the chunk below that.
+    #[cfg(target_os = "linux")]
+    fn read_ahead_below(&self, bytes: Range<u64>) {
+        const CHUNK: u64 = 2 << 20;
+        let entered = bytes.start / CHUNK;
+        if entered > 0 && entered < bytes.end / CHUNK {
+            let advice = rustix::fs::Advice::WillNeed;
+            let _ = rustix::fs::fadvise(&self.file, (entered - 1) * CHUNK, CHUNK.try_into().ok(), advice);
+        }
     }
 
     pub fn write(&self, first: u64, values: &[f64]) -> Result<()> {
@@ -193,6 +212,13 @@ impl<'a> Shared<'a> {
                     Ok(copy)
                 }
             }
+        }
+    }
+
+    /// Says which way the coming reads go.
+    pub fn expect_reads(self, descending: bool) {
+        if let Self::Disk(disk) = self {
+            disk.descending.store(descending, Ordering::Relaxed);
         }
     }
 

@@ -9,16 +9,9 @@ use fastrand::Rng;
 use num_traits::{One, Signed, Zero};
 use std::ops::RangeInclusive;
 
-const ITERATIONS: [Method; 8] = [
-    Method::GaussSeidel,
-    Method::GaussSeidelForward,
-    Method::GaussSeidelBackward,
-    Method::Sor,
-    Method::Jacobi,
-    Method::Power,
-    Method::Cgs,
-    Method::Bicgstab,
-];
+fn iterations() -> Vec<Method> {
+    Method::NAMES.iter().map(|&(_, method)| method).filter(|it| !matches!(it, Method::Auto | Method::Direct)).collect()
+}
 
 /// What a method must achieve, beyond bounds that hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -269,7 +262,7 @@ fn elimination_in_doubles_encloses_the_truth() {
 fn iterations_converge_on_mild_chains() {
     for seed in 400..440 {
         let case = Case::new(seed, 1..=9, 0);
-        ITERATIONS.into_iter().for_each(|method| case.check(method, 1e-6, Duty::Converges));
+        iterations().into_iter().for_each(|method| case.check(method, 1e-6, Duty::Converges));
     }
 }
 
@@ -278,7 +271,7 @@ fn iterations_stay_honest_on_stiff_chains_and_near_the_rounding_floor() {
     for (seeds, spread, precision) in [(500..510, 12, 1e-6), (515..520, 60, 1e-6), (525..535, 1, 1e-14)] {
         for seed in seeds {
             let case = Case::new(seed, 2..=7, spread);
-            ITERATIONS.into_iter().for_each(|method| case.check(method, precision, Duty::MayFallShort));
+            iterations().into_iter().for_each(|method| case.check(method, precision, Duty::MayFallShort));
         }
     }
 }

@@ -1,22 +1,79 @@
 //! Too little memory, time or precision.
 
 use crate::chains::*;
-use ctmc::analysis::{Method, Shortfall};
-use ctmc::context::{Budget, Context, Observer, Progress};
+use ctmc::analysis::{self, Method, Shortfall};
+use ctmc::context::{Budget, Checkpoint, Context, Observer, Progress, Reservation};
+use ctmc::engine::Engine;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
+
+fn with_room_for(vectors: usize, chain: &Chain) -> (Engine, Vec<Reservation>) {
+    let context = Context { memory: Budget::new(64 << 20), ..Context::default() };
+    let (engine, mut held) = (chain.engine_in(&context), Vec::new());
+    while engine.vectors_in_memory() > vectors {
+        held.push(context.memory.reserve(chain.states, "the test").unwrap());
+    }
+    (engine, held)
+}
+
+#[test]
+fn slow_sweeps_are_accelerated_from_disk_when_memory_has_no_room() {
+    let chain = Chain::queue(19, 1.0, 1.2).with_traffic().beside(&Chain::queue(5, 1.0, 4.0));
+    let [accelerated, plain] = [Method::Auto, Method::GaussSeidel].map(|method| {
+        let (engine, _held) = with_room_for(1, &chain);
+        let answer = share(&engine, goal(method, 1e-6), |state| state % 6 == 1);
+        assert_answers(&answer, &[geometric(5, 0.25, 1)], 1e-6);
+        assert_eq!(answer.method, "gauss-seidel");
+        engine.passes()
+    });
+    assert!(3 * accelerated < 2 * plain, "{accelerated} against {plain}");
+}
+
+/// Counts the reports of refinement, and cancels the job at the given one.
+struct Refinements {
+    seen: AtomicU64,
+    last: u64,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Observer for Refinements {
+    fn progress(&self, progress: &Progress<'_>) {
+        if progress.stage == "refining" && self.seen.fetch_add(1, Ordering::Relaxed) + 1 == self.last {
+            self.cancelled.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+#[test]
+fn a_cancelled_refinement_goes_on_from_where_it_was() {
+    let chain = Chain::queue(4, 1.0, 1.0).with_traffic();
+    let run = |folder: &std::path::Path, last| {
+        let observer = Arc::new(Refinements { seen: 0.into(), last, cancelled: Arc::default() });
+        let context = Context {
+            checkpoint: Some(Arc::new(Checkpoint::open(folder, "the test", None).unwrap())),
+            cancelled: observer.cancelled.clone(),
+            observer: Some(observer.clone()),
+            ..Context::default()
+        };
+        let (engine, first) = (chain.engine_in(&context), function(|state| f64::from(state < TRAFFIC)));
+        let answer = analysis::long_run(&engine, FIRST, &[reward(&first)], goal(Method::GaussSeidel, 1e-13));
+        (answer, observer.seen.load(Ordering::Relaxed))
+    };
+    let [clean, interrupted] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let (_, whole) = run(clean.path(), u64::MAX);
+    assert!(matches!(run(interrupted.path(), whole * 3 / 4).0, Err(ctmc::Error::Cancelled)));
+    let (answer, rest) = run(interrupted.path(), u64::MAX);
+    assert_answers(&answer.unwrap(), &[0.2], 1e-13);
+    assert!(rest < whole / 2, "{rest} of {whole}");
+}
 
 #[test]
 fn the_answer_is_the_same_however_few_vectors_fit() {
     let chain =
         Chain::queue(3, 1.0, 2.0).with_traffic().beside(&Chain::queue(5, 1.0, 4.0)).beside(&Chain::queue(5, 1.0, 4.0));
     for vectors in [0, 1, 2, 4, 7] {
-        let context = Context { memory: Budget::new(64 << 20), ..Context::default() };
-        let engine = chain.engine_in(&context);
-        let mut held = Vec::new();
-        while engine.vectors_in_memory() > vectors {
-            held.push(context.memory.reserve(chain.states, "the test").unwrap());
-        }
+        let (engine, _held) = with_room_for(vectors, &chain);
         let answer = share(&engine, goal(Method::Auto, 1e-6), |state| state % 6 == 1);
         assert_answers(&answer, &[geometric(5, 0.25, 1)], 1e-6);
     }

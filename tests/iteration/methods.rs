@@ -3,17 +3,9 @@
 use crate::chains::*;
 use ctmc::analysis::{self, Goal, Method, Question};
 
-const ITERATIONS: [Method; 9] = [
-    Method::Auto,
-    Method::GaussSeidel,
-    Method::GaussSeidelForward,
-    Method::GaussSeidelBackward,
-    Method::Sor,
-    Method::Jacobi,
-    Method::Power,
-    Method::Cgs,
-    Method::Bicgstab,
-];
+fn iterations() -> impl Iterator<Item = Method> {
+    Method::NAMES.iter().map(|&(_, method)| method).filter(|&method| method != Method::Direct)
+}
 
 #[test]
 fn every_method_proves_a_distribution_to_twelve_digits() {
@@ -22,7 +14,7 @@ fn every_method_proves_a_distribution_to_twelve_digits() {
         let traffic: f64 = (0..5).map(|digit| geometric(2, 0.5, state / 3_u64.pow(digit) % 3)).product();
         traffic * geometric(9, 0.5, state / TRAFFIC)
     };
-    for method in ITERATIONS {
+    for method in iterations() {
         let answer = share(&engine, Goal { distribution: true, ..goal(method, 1e-12) }, |state| state / TRAFFIC == 9);
         assert_answers(&answer, &[geometric(9, 0.5, 9)], 1e-12);
         let distribution = answer.distribution.unwrap();
@@ -37,7 +29,7 @@ fn every_method_settles_a_periodic_ring() {
     let rates = (0..7).map(|state| (state, (state + 1) % 7, (state + 1) as f64)).collect();
     let engine = Chain { states: 7, rates }.engine();
     let lap: f64 = (1..=7).map(|rate| 1.0 / f64::from(rate)).sum();
-    for method in ITERATIONS {
+    for method in iterations() {
         assert_answers(&share(&engine, goal(method, 1e-6), |state| state == 0), &[1.0 / lap], 1e-6);
     }
 }
@@ -49,7 +41,7 @@ fn every_method_solves_a_fair_game_from_one_state_and_from_each() {
     let (won, time) = (set(&engine, |state| state / TRAFFIC == 12), function(|_| 1.0));
     let questions = [Question::Enters(&won), Question::Accumulates(reward(&time))];
     let truths = |chips: u64| [chips as f64 / 12.0, (chips * (12 - chips)) as f64 / 2.0];
-    for method in ITERATIONS {
+    for method in iterations() {
         let origin = analysis::Origin::States(&[(3 * TRAFFIC, 1.0)]);
         let answer = analysis::until_exit(&engine, origin, &playing, &questions, goal(method, 1e-6)).unwrap();
         assert_answers(&answer, &truths(3), 1e-6);

@@ -137,6 +137,66 @@ fn a_failed_write_keeps_the_old_store() {
     assert_eq!(std::fs::read_dir(bench.0.path()).unwrap().count(), 3);
 }
 
+/// Makes the system refuse io_uring to the command, as containers do.
+#[cfg(target_os = "linux")]
+fn forbid_rings(command: &mut Command) {
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_io_uring_setup as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let install = move || {
+        let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+        // SAFETY: these are the arguments that prctl(2) gives, and the program outlives the call.
+        let failed = unsafe {
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize) != 0
+                || libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &raw const program) != 0
+        };
+        if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: `install` makes two system calls, and allocates nothing.
+    unsafe { command.pre_exec(install) };
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn ordinary_users_stream_one_store_at_once_without_rings_or_locked_memory() {
+    use std::os::unix::fs::PermissionsExt;
+    const NOBODY: u32 = 65534;
+    let bench = Bench::new();
+    json(bench.command(["generate", "-oqueues.ctmc"], 45, &[]).output().unwrap());
+    // Another user may not see the build folder. A copy made here could still be open when it is run.
+    assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_ctmc")).arg(bench.path("ctmc")).status().unwrap().success());
+    for (name, mode) in [("", 0o755), ("ctmc", 0o755), ("scratch", 0o777), ("queues.ctmc", 0o444)] {
+        std::fs::set_permissions(bench.path(name), std::fs::Permissions::from_mode(mode)).unwrap();
+    }
+    let children = [false, true].map(|without_rings| {
+        let mut command = Command::new(bench.path("ctmc"));
+        command.current_dir(bench.0.path()).args(STEADY).args(["queues.ctmc", "--json", "--scratch=scratch"]);
+        if rustix::process::geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        limit(&mut command, rustix::process::Resource::Memlock, 0);
+        if without_rings {
+            forbid_rings(&mut command);
+        }
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    });
+    let expected = json(bench.command(STEADY, 45, &[]).output().unwrap());
+    children.into_iter().for_each(|child| assert_agree(&json(child.wait_with_output().unwrap()), &expected));
+}
+
+#[test]
+fn more_vectors_than_memory_and_disk_hold_are_refused_with_the_amount() {
+    let context = ctmc::context::Context::default();
+    let engine = ctmc::engine::Engine::new(&context, super::queues(&context, 9).matrix).unwrap();
+    engine.require_room(3).unwrap();
+    let refusal = engine.require_room(1 << 40).unwrap_err().to_string();
+    assert!(refusal.contains("needs 82") && refusal.contains("T of disk"), "{refusal}");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_cap_below_one_vector_holds_and_changes_no_answer() {
@@ -148,7 +208,6 @@ fn a_cap_below_one_vector_holds_and_changes_no_answer() {
     std::fs::write(bench.path("model.sm"), format!("ctmc const K; {lamps} label \"ends\" = x0 & x19;")).unwrap();
     for verb in [STEADY, ["transient", "--time=0.5"]] {
         let mut command = bench.command(verb, 2, &["--memory=20M", "--precision=1e-4"]);
-        limit(&mut command, rustix::process::Resource::Memlock, 0);
         let mut child = command.spawn().unwrap();
         let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0);
         while child.try_wait().unwrap().is_none() {

@@ -5,6 +5,7 @@
 //! its `proof`. Their weighted sum is an `occupancy`, from which the answers are read.
 
 mod classes;
+mod companion;
 mod excursion;
 mod exit;
 mod long_run;

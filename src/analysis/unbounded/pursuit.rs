@@ -79,6 +79,8 @@ pub struct Verdict {
     pub excess: f64,
     /// Whether an answer misses the precision itself, and not only in its complement.
     pub short: bool,
+    /// Whether a probability may be exactly 0 or 1, which only the graph can tell.
+    undecided: bool,
 }
 
 impl Verdict {
@@ -104,6 +106,7 @@ impl Verdict {
     /// Also asks for the digits of the complement, as far as doubles near 1 show them.
     pub fn judge_probability(&mut self, bounds: Bounds, precision: f64) {
         self.judge(Integral { bounds, magnitude: bounds }, precision);
+        self.undecided |= bounds.lower < bounds.upper && (bounds.lower <= 0.0 || bounds.upper >= 1.0);
         if !bounds.meets_as_probability(precision) {
             self.miss(bounds.error() / (precision * (1.0 - bounds.value)).max(2.0 * ROUNDOFF));
         }
@@ -184,6 +187,8 @@ pub fn pursue(
     hand_over: HandOver<'_>,
 ) -> Result<Finish> {
     let mut solver = Solver::new(engine, goal.method);
+    // Each study has made its x. The proof adds w, and a distribution one more.
+    engine.require_room(1 + usize::from(goal.distribution) + solver.required_vectors())?;
     let started = engine.passes();
     solver.pass_limit = started + FIRST_PASS_LIMIT;
     // Under a time limit a rough proof comes first, so that there are bounds to report.
@@ -193,6 +198,9 @@ pub fn pursue(
     loop {
         let round = study.improve(&mut solver, tuning.aim)?;
         let verdict = study.assess()?;
+        if verdict.excess <= 1.0 && verdict.undecided && unless_late(study.reconsider(&mut solver, None))? {
+            continue;
+        }
 
         let finish =
             |solver: &Solver<'_>, why| Ok(Finish { shortfall: verdict.short.then_some(why), method: solver.name() });

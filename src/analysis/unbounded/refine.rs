@@ -5,6 +5,7 @@
 //! the unevaluated sum of the two is what the proof uses. Only then is the sum rounded.
 
 use super::classes::ByClass;
+use super::companion::Companion;
 use super::setting::{Drive, Setting};
 use crate::bounds::{ROUNDOFF, gamma, two_sum};
 use crate::engine::{Max, Source, Sum, Vector};
@@ -23,13 +24,14 @@ pub struct Refined {
 }
 
 /// Improves `x`, which solves its system for this `strength`, towards a defect of `target`.
+/// A checkpoint can be of use only the `first` time.
 pub fn refine(
     solver: &mut Solver<'_>,
     setting: &Setting<'_>,
     x: &mut Vector,
-    strength: f64,
-    floor: Floor,
+    (strength, floor): (f64, Floor),
     target: f64,
+    first: bool,
 ) -> Result<Refined> {
     let system = setting.system();
     let (mut low, mut residual) = (solver.vector()?, solver.vector()?);
@@ -37,7 +39,12 @@ pub fn refine(
     let (size, totals) = exact.residual((x, &low), (strength, 0.0), &mut residual)?;
 
     let load = setting.balanced(Source::Flow { vector: &residual, scale: 1.0 }, totals.iter().map(|sum| sum.total()));
-    let task = Task { system, load: &load, levels: Some(x), positive: false, stage: "refining", keep: &|_| Ok(()) };
+    let record = Companion::new(setting, "correction");
+    if first {
+        record.restore(&mut low)?;
+    }
+    let keep = |low: &Vector| record.offer(x, low);
+    let task = Task { system, load: &load, levels: Some(x), positive: false, stage: "refining", keep: &keep };
     let target = (0.5 * target).max(LARGEST_GAIN * size);
     let outcome = solver.begin(task, 0)?.converge(&mut low, floor, target, size <= target)?;
     let (ending, strengths) = (outcome.ending, two_sum(strength, outcome.right.strength));
@@ -51,6 +58,7 @@ pub fn refine(
         }
         Ok(())
     })?;
+    record.renew(x, &low)?;
     Ok(Refined { ending, defect: exact.residual((x, &low), strengths, &mut residual)?.0, strength: strengths.0 })
 }
 

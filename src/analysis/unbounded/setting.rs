@@ -112,14 +112,12 @@ impl<'a> Setting<'a> {
     pub fn survey(&self, x: &Vector, floor: Floor, strength: f64) -> Result<Survey> {
         let (system, partition) = (self.system(), self.partition());
         type Counts = (ByClass<(Sum, ArgMax)>, (Sum, Sum, Sum), Sum, u64);
-        let (classes, (mass, flow, exits), inlet_flow, deadlocks): Counts = self.engine.product(
+        let (classes, (mass, flow, exits), inlet_flow, deadlocks): Counts = self.engine.zip_exits(
             x,
-            [],
-            [],
             #[inline(always)]
-            |flows, [], []| {
-                let (first, x) = (flows.first, flows.x);
-                let mut exits = flows.exit.to_vec();
+            |first, x, exits| {
+                let absorbing: u64 = exits.iter().map(|&exit| u64::from(exit == 0.0)).sum();
+                let mut exits = exits.to_vec();
                 system.mask(first, &mut exits);
                 let outflows: Vec<f64> = x.iter().zip(&exits).map(|(x, exit)| x * exit).collect();
                 let raised: Vec<f64> = x.iter().map(|&x| floor.raise(x)).collect();
@@ -133,7 +131,6 @@ impl<'a> Setting<'a> {
                 }
                 let inlets = within(system.inlets, |inlet| inlet.state, first, x.len());
                 let inlet_flow = inlets.iter().map(|inlet| outflows[(inlet.state - first) as usize]).sum();
-                let absorbing: u64 = flows.exit.iter().map(|&exit| u64::from(exit == 0.0)).sum();
                 let deadlocks = if system.active.is_none() { absorbing } else { 0 };
                 Ok((classes, (sum(x), sum(&outflows), sum(&exits)), Sum::of(inlet_flow), deadlocks))
             },

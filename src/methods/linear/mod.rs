@@ -17,6 +17,7 @@ mod run;
 mod solver;
 mod splitting;
 mod system;
+mod watch;
 
 pub use defect::Defect;
 pub use floor::Floor;

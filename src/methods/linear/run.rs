@@ -1,11 +1,12 @@
 //! Runs an iteration towards a target, and notices when it gets nowhere.
 
+use super::anderson::Anderson;
 use super::defect::Defect;
 use super::direction::Steering;
 use super::floor::Floor;
-
 use super::splitting::{Iteration, Smoother, Splitting};
 use super::system::{Load, Right, Scale, System};
+use super::watch::{CROSSING, Watch};
 use crate::context::Progress;
 use crate::engine::Vector;
 use crate::error::Result;
@@ -14,12 +15,14 @@ use crate::error::Result;
 const FIRST_CALIBRATION: f64 = 0.25;
 /// A defect so far above the reported change means that a recurrence has drifted.
 const DRIFT: f64 = 1e3;
-/// Below this defect, flow is no longer on its way anywhere.
-const CROSSING: f64 = 1e-4;
+/// The first direction is chosen before flow has spread, so it is reviewed after so many passes.
+const SECOND_LOOK: u64 = 6;
 /// A long iteration lengthens its applications to this part of its passes so far. They cost less
 /// in vector passes, and each changes enough for the accelerator to learn from.
 const APPLICATIONS: u64 = 25;
 const MOST_STEPS: u64 = 63;
+/// Steps between two visits to a history on disk.
+const SPILLED_STEPS: usize = 7;
 
 /// Why [`Run::converge`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +54,8 @@ pub(super) struct Plan {
     pub iteration: Box<dyn Iteration>,
     pub splitting: Splitting,
     pub steps: usize,
+    /// The passes after which acceleration is worth a vector on disk, if memory has none for it.
+    pub spill_after: Option<u64>,
 }
 
 /// A vector's standing when an iteration returns.
@@ -65,7 +70,7 @@ pub struct Outcome<'a> {
 pub struct Run<'a> {
     task: Task<'a>,
     plan: Plan,
-    work: &'a mut [Vector],
+    work: &'a mut Vec<Vector>,
     steering: &'a mut Steering,
     pass_limit: u64,
     patience: u64,
@@ -74,19 +79,35 @@ pub struct Run<'a> {
     calibration: f64,
     /// The largest residual so far, from which progress is counted.
     worst: f64,
+    reviewed: bool,
+    /// What progress is counted towards, if that is below the target at hand.
+    pub final_target: f64,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn new(
         task: Task<'a>,
         plan: Plan,
-        work: &'a mut [Vector],
+        work: &'a mut Vec<Vector>,
         steering: &'a mut Steering,
         pass_limit: u64,
         patience: u64,
     ) -> Self {
         let started = task.system.engine.passes();
-        Self { task, plan, work, steering, pass_limit, patience, started, calibration: FIRST_CALIBRATION, worst: 0.0 }
+        let (calibration, worst, final_target) = (FIRST_CALIBRATION, 0.0, f64::INFINITY);
+        Self {
+            task,
+            plan,
+            work,
+            steering,
+            pass_limit,
+            patience,
+            started,
+            calibration,
+            worst,
+            reviewed: false,
+            final_target,
+        }
     }
 
     /// Passes since the iteration began.
@@ -98,23 +119,18 @@ impl<'a> Run<'a> {
     pub fn converge(&mut self, v: &mut Vector, floor: Floor, target: f64, likely: bool) -> Result<Outcome<'a>> {
         let Task { system, levels, stage, keep, .. } = self.task;
         let (engine, scale) = (system.engine, Scale { vector: levels, floor });
-        let mut watch = Watch {
-            started: engine.passes(),
-            next: self.patience / 2,
-            best: f64::INFINITY,
-            before: None,
-            strength: 0.0,
-        };
+        let mut watch = Watch::new(engine.passes(), self.patience);
+        let final_target = target.min(self.final_target);
         let mut change = if likely || engine.context().out_of_time() { None } else { self.advance(v, scale)? };
         loop {
             let late = engine.context().out_of_time();
-            let (slow, due) = (engine.passes() >= self.pass_limit, engine.passes() - watch.started >= watch.next);
+            let (passes, due) = (engine.passes(), watch.is_due(engine.passes()));
+            let slow = passes >= self.pass_limit && !watch.is_half_way(passes, final_target);
             let mut residual = change.map_or(0.0, |change| change * self.calibration);
             if residual <= target || !residual.is_finite() || late || slow || due {
                 let (defect, right) = self.measure(v, scale, target)?;
-
                 residual = defect.size;
-                watch.best = watch.best.min(residual);
+                watch.note_defect(defect);
                 let stuck = residual.is_infinite() || (due && !watch.sees_progress(defect.misses, right.strength));
                 let endings = [
                     (residual <= target, Ending::Reached),
@@ -128,14 +144,18 @@ impl<'a> Run<'a> {
                 if let Some(change) = change {
                     self.calibrate(residual / change);
                 }
-                if due {
-                    self.review(v)?;
-                }
             }
-            self.worst = self.worst.max(residual);
-            let fraction = Some(((self.worst / residual).ln() / (self.worst / target).ln()).clamp(0.0, 1.0));
+            if due || (!self.reviewed && self.passes() >= SECOND_LOOK && residual > CROSSING) {
+                self.review(v)?;
+            }
+            watch.note(passes, residual);
+            // While flow still spreads, a state's change can be any multiple of its own value.
+            self.worst = self.worst.max(if levels.is_none() { residual.min(1.0) } else { residual });
+            let way = (self.worst / final_target).ln();
+            let fraction = Some(((self.worst / residual).ln() / way).clamp(0.0, 1.0));
             engine.context().progress(Progress { stage, fraction, passes: engine.passes(), residual: Some(residual) });
             keep(v)?;
+            self.spill_if_due()?;
             change = self.advance(v, scale)?;
         }
     }
@@ -144,6 +164,22 @@ impl<'a> Run<'a> {
         let (Task { system, load, positive, .. }, Plan { splitting, steps, .. }) = (self.task, &self.plan);
         let smoother = Smoother { system, load, scale, splitting: *splitting, steps: *steps, positive };
         self.plan.iteration.advance(&smoother, v, self.work)
+    }
+
+    /// Starts to mix with one vector on disk, if the plan says that it is time and the disk has room.
+    fn spill_if_due(&mut self) -> Result<()> {
+        let (engine, passes) = (self.task.system.engine, self.passes());
+        if self.plan.spill_after.take_if(|after| passes >= *after).is_none() {
+            return Ok(());
+        }
+        if self.work.is_empty() {
+            if !engine.everywhere(engine.require_room(1).is_ok())? {
+                return Ok(());
+            }
+            self.work.push(engine.vector()?);
+        }
+        (self.plan.iteration, self.plan.steps) = (Box::new(Anderson::new(1)), SPILLED_STEPS);
+        Ok(())
     }
 
     /// Measures `v`, first making it non-negative if the solution is.
@@ -172,6 +208,7 @@ impl<'a> Run<'a> {
 
     /// Adapts a long iteration's direction and steps.
     fn review(&mut self, v: &Vector) -> Result<()> {
+        self.reviewed = true;
         // Only a solution for its own sake is a distribution of flow.
         if self.task.levels.is_none()
             && self.steering.review(self.task.system.engine, v)?
@@ -186,29 +223,5 @@ impl<'a> Run<'a> {
             self.plan.iteration.reset();
         }
         Ok(())
-    }
-}
-
-/// Asks for progress each time that the passes have doubled.
-struct Watch {
-    started: u64,
-    next: u64,
-    /// The smallest defect since it last asked, and the smallest defect and misses before then.
-    best: f64,
-    before: Option<(f64, u64)>,
-    /// The inlets' strength when it last asked.
-    strength: f64,
-}
-
-impl Watch {
-    /// While flow crosses a long chain the largest defect stays, but fewer and fewer states miss.
-    /// While it fills a distant well, what is lost there and restarted keeps growing.
-    fn sees_progress(&mut self, misses: u64, strength: f64) -> bool {
-        self.next *= 2;
-        let best = std::mem::replace(&mut self.best, f64::INFINITY);
-        let (least, fewest) = self.before.unwrap_or((f64::INFINITY, u64::MAX));
-        self.before = Some((best.min(least), misses.min(fewest)));
-        let filling = strength > 1.5 * std::mem::replace(&mut self.strength, strength).abs();
-        best < 0.7 * least || (best > CROSSING && (filling || (misses as f64) < 0.97 * fewest as f64))
     }
 }

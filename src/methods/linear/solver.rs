@@ -31,6 +31,8 @@ const OVER_RELAXATION: f64 = 1.2;
 const UNDER_RELAXATION: f64 = 0.7;
 /// Passes before an iteration is first asked to show progress.
 const FIRST_PATIENCE: u64 = 128;
+/// Many chains are done in fewer plain sweeps than this, and need no history on disk.
+const SPILL_AFTER: u64 = 32;
 /// A chain of this size takes long enough for the plan to be worth announcing.
 const LONG_RUN_STATES: u64 = 10_000_000;
 
@@ -86,14 +88,15 @@ impl<'a> Solver<'a> {
         self.work.iter().filter(|vector| !vector.is_on_disk()).count() + self.engine.vectors_in_memory()
     }
 
+    /// The working vectors that the method cannot do without.
+    pub fn required_vectors(&self) -> usize {
+        if matches!(self.method, Method::Auto | Method::Direct) { 0 } else { self.plan(false).1 }
+    }
+
     /// A vector of zeros, which is taken from the accelerator if that has one in memory.
     pub fn vector(&mut self) -> Result<Vector> {
         let Some(mut vector) = self.work.pop_if(|vector| !vector.is_on_disk()) else { return self.engine.vector() };
-        self.engine.zip([&mut vector], [], |_, [piece], []| {
-            piece.fill(0.0);
-            Ok(())
-        })?;
-        Ok(vector)
+        self.engine.clear(&mut vector).map(|()| vector)
     }
 
     /// A few sweeps with a fixed right-hand side. They go both ways, to reach every tail at once.
@@ -111,35 +114,40 @@ impl<'a> Solver<'a> {
         self.steer(x)
     }
 
-    pub fn is_steered(&self) -> bool {
-        self.steering != Steering::Open
-    }
-
     /// Chooses the direction from the flow out of `x`, unless one has been chosen.
     pub fn steer(&mut self, x: &Vector) -> Result<()> {
-        if !self.is_steered() {
+        if self.steering == Steering::Open {
             self.steering.review(self.engine, x)?;
         }
         Ok(())
     }
 
+    /// Says what is planned for `x`, before the first iteration of a long run.
+    pub fn announce(&self, x: &Vector) {
+        if self.name.is_some() || self.engine.states() < LONG_RUN_STATES {
+            return;
+        }
+        let ((name, vectors, _), room) = (self.plan(false), self.room());
+        let memory = match room {
+            _ if x.is_on_disk() => "all of its vectors on disk".into(),
+            0 => "one vector in memory, and any others on disk".into(),
+            _ if room < vectors => format!("{} of its {} vectors in memory", room + 1, vectors + 1),
+            _ => format!("{} vectors in memory", vectors.max(1) + 1),
+        };
+        self.engine.context().notice(&format!("solving by {name}, with {memory}"));
+    }
+
     /// Starts an iteration. `expected` is about how many passes the chain needs to mix, if known.
     pub fn begin<'r>(&'r mut self, task: Task<'r>, expected: u64) -> Result<Run<'r>> {
-        let (name, vectors, plan) = self.plan(task.levels.is_some());
-        if self.name.replace(name).is_none() && self.engine.states() >= LONG_RUN_STATES {
-            let room = self.room();
-            let memory = match vectors {
-                _ if room < vectors => "some of its vectors on disk".into(),
-                0 if room == 0 => "no memory for acceleration, and the proof partly on disk".into(),
-                _ => format!("{} vectors in memory", vectors + 1),
-            };
-            self.engine.context().notice(&format!("solving by {name}, with {memory}"));
-        }
+        let (name, vectors, mut plan) = self.plan(task.levels.is_some());
+        self.name = Some(name);
+        plan.spill_after = plan.spill_after.map(|after| if expected > 2 * after { 0 } else { after });
         while self.work.len() < vectors {
             self.work.push(self.engine.vector()?);
         }
         let patience = (FIRST_PATIENCE << self.course).max(expected / 2);
-        Ok(Run::new(task, plan, &mut self.work, &mut self.steering, self.pass_limit, patience))
+        let pass_limit = self.pass_limit.max(self.engine.passes() + expected);
+        Ok(Run::new(task, plan, &mut self.work, &mut self.steering, pass_limit, patience))
     }
 
     /// The method's name, the working vectors that it needs, and how it goes.
@@ -151,6 +159,7 @@ impl<'a> Solver<'a> {
             iteration,
             splitting,
             steps: steps + 2 * self.course,
+            spill_after: None,
         };
         let plain = |splitting| plan(Box::new(Plain), splitting, PLAIN_STEPS);
         let bicgstab = || ("bicgstab", Bicgstab::VECTORS, plan(Box::<Bicgstab>::default(), sweeps, KRYLOV_STEPS));
@@ -178,6 +187,7 @@ impl<'a> Solver<'a> {
                     2 if room >= Bicgstab::VECTORS => bicgstab(),
                     3 if room > 0 => mixing(depth, both_ways),
                     0..=2 if room > 0 => mixing(depth, sweeps),
+                    0..=2 => ("gauss-seidel", 0, Plan { spill_after: Some(SPILL_AFTER), ..plain(sweeps) }),
                     // Plain sweeps are slow, but nothing can mislead them.
                     _ => ("gauss-seidel", 0, plain(sweeps)),
                 }

@@ -6,7 +6,7 @@ use crate::analysis::unbounded::pursuit::{Aim, Trouble};
 use crate::analysis::unbounded::refine::refine;
 use crate::analysis::unbounded::setting::{LEVEL, Survey};
 use crate::error::Result;
-use crate::methods::linear::{Defect, Ending, Floor, Load, Outcome, Right, Solver, System, Task};
+use crate::methods::linear::{Defect, Ending, Floor, Load, Outcome, Solver, System, Task};
 
 /// Sweeps that give a closed class its first flow, and that fill any other before its loss is looked at.
 const SEEDING_SWEEPS: usize = 4;
@@ -26,21 +26,9 @@ pub(super) struct Approach {
 impl Excursion<'_> {
     pub(super) fn start(&mut self, solver: &mut Solver<'_>) -> Result<()> {
         let (setting, system) = (&self.setting, self.setting.system());
-        let fill = |x: &mut _, level: f64| {
-            setting.engine.zip([x], [], |first, [x], []| {
-                x.fill(level);
-                system.mask(first, x);
-                Ok(())
-            })
-        };
         (self.w, self.fresh) = (None, false);
-        if setting.is_closed() && !solver.is_steered() {
-            // Flow that has yet to leave one state says little about the direction.
-            fill(&mut self.x, LEVEL)?;
-            solver.warm_up(system, &Right::default(), &mut self.x, 2)?;
-        }
         // From below, states that are too rare to matter need not drain first.
-        fill(&mut self.x, 0.0)?;
+        setting.engine.clear(&mut self.x)?;
         let load = Load { supplies: vec![LEVEL; setting.partition().count()], ..setting.load() };
         let sweeps = if setting.is_closed() { SEEDING_SWEEPS } else { FILLING_SWEEPS };
         solver.warm_up(system, &system.right_returning(&load, 0.0), &mut self.x, sweeps)?;
@@ -53,11 +41,12 @@ impl Excursion<'_> {
     /// Iterates for x until its defect should be small enough for the aim.
     pub(super) fn approach(&mut self, solver: &mut Solver<'_>, aim: Aim) -> Result<Result<Approach, Trouble>> {
         let record = self.setting.record("x");
-        let mut rough = self.fresh;
+        let (mut rough, mut restored) = (self.fresh, false);
         if self.fresh {
+            solver.announce(&self.x);
             // An unusable x is not restored a second time.
             match if self.passes == 0 { record.restore(&mut [&mut self.x])? } else { None } {
-                Some(restarts) => (self.setting.restarts, self.fresh) = (restarts, false),
+                Some(restarts) => (self.setting.restarts, self.fresh, restored) = (restarts, false, true),
                 None => self.start(solver)?,
             }
             solver.steer(&self.x)?;
@@ -86,7 +75,9 @@ impl Excursion<'_> {
                 self.floor = if sloping { Floor::sloping(height) } else { Floor::flat(height) };
             }
             let target = if rough { ROUGH } else { wanted(&survey).max(noise).min(ROUGH) };
-            let outcome = run.converge(x, self.floor, target, false)?;
+            run.final_target = wanted(&survey).max(noise);
+            // A saved correction fits only the very x that was saved, so one that is good enough stays as it is.
+            let outcome = run.converge(x, self.floor, target, restored)?;
             self.strength = outcome.right.strength;
             survey = setting.survey(x, self.floor, self.strength)?;
             // Zero solves a singular system too, and over-relaxation or a breakdown can end there.
@@ -119,7 +110,8 @@ impl Excursion<'_> {
         let mut approach = Approach { ending, defect, survey };
         let at_noise = ending == Ending::Reached || (ending == Ending::Stuck && defect.size < 1e3 * noise);
         if at_noise && target < noise.min(defect.size) {
-            let refined = refine(solver, &self.setting, &mut self.x, self.strength, self.floor, target)?;
+            let refined =
+                refine(solver, &self.setting, &mut self.x, (self.strength, self.floor), target, self.w.is_none())?;
             (approach.ending, approach.defect.size, self.strength) = (refined.ending, refined.defect, refined.strength);
             approach.survey = self.setting.survey(&self.x, self.floor, self.strength)?;
         }

@@ -3,12 +3,12 @@
 use super::approach::Approach;
 use super::wells::{WELL_VISITS, gathering};
 use super::{Excursion, NOISE};
+use crate::analysis::unbounded::companion::Companion;
 use crate::analysis::unbounded::proof;
 use crate::analysis::unbounded::pursuit::{Aim, Trouble};
 use crate::engine::{Source, Vector};
 use crate::error::Result;
 use crate::methods::linear::{Ending, Floor, Solver, Task};
-use std::cell::Cell;
 
 /// The defect allowed to w, so that c is at least 1 minus this.
 pub(super) const SLACK: f64 = 0.5;
@@ -17,14 +17,14 @@ impl Excursion<'_> {
     /// Iterates for w, and proves what it can.
     pub(super) fn prove(&mut self, solver: &mut Solver<'_>, approach: &Approach, aim: Aim) -> Result<Option<Trouble>> {
         let Approach { ending, defect, ref survey } = *approach;
-        let (x_record, w_record) = (self.setting.record("x"), self.setting.record("w"));
         let again = self.w.is_some();
         if !again {
             self.w = Some(solver.vector()?);
         }
         self.keep_in_memory(true)?;
         let (setting, x, Some(w)) = (&self.setting, &self.x, &mut self.w) else { unreachable!("w was just made") };
-        let likely = again || (self.amplification.is_none() && w_record.restore::<()>(&mut [w])?.is_some());
+        let record = Companion::new(setting, "w");
+        let likely = again || (self.amplification.is_none() && record.restore(w)?);
         let (engine, system) = (setting.engine, setting.system());
 
         // Sweeps know only a flat floor, so any other is added in beforehand.
@@ -33,17 +33,7 @@ impl Excursion<'_> {
         let (levels, floor) = raised.as_ref().map_or((x, self.floor.height()), |raised| (raised, 0.0));
         let load =
             setting.balanced(Source::Level { vector: levels, floor }, survey.classes.iter().map(|class| class.weight));
-        let x_saved = Cell::new(false);
-        let keep = |w: &Vector| {
-            let cancelled = engine.context().check_cancelled();
-            if w_record.is_due(if x_saved.get() { 1 } else { 2 }) {
-                if !x_saved.replace(true) {
-                    x_record.save(&setting.restarts, &[x])?;
-                }
-                w_record.save(&(), &[w])?;
-            }
-            cancelled
-        };
+        let keep = |w: &Vector| record.offer(x, w);
         let positive = !setting.is_singular();
         let task = Task { system, load: &load, levels: Some(levels), positive, stage: "proving", keep: &keep };
         let outcome = solver.begin(task, self.passes)?.converge(w, Floor::flat(floor), SLACK, likely)?;
