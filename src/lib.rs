@@ -119,5 +119,5 @@ pub use lumping::{Cause, Difference};
 pub use model::{Definition, Event, Factor, Label, Model, Reward, Rule, Start, Variable, Vocabulary};
 pub use num_bigint::BigUint;
 pub use prism::Constants;
-pub use ranks::{Buffers, Communicator, Loopback, RankStats, Ranks};
+pub use ranks::{Buffers, Communicator, Loopback, RankStats, Ranks, SharedMemory};
 pub use {rayon, sprs};

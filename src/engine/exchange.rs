@@ -1,10 +1,10 @@
 //! The messages of one pass. They go out and come in between tiles, and a tile waits only for those it reads.
 //!
-//! In a sweep, a tile reads old values of the tiles after it, which are sent from the start, and
+//! In a sweep, a tile reads old values of the tiles after it, which are sent a little ahead, and
 //! new values of those before it, which are sent as each is finished. So the result is that of one
 //! process, and the earliest unfinished tile of all can always run.
 
-use super::halo::{Halo, Parcel, Route, TILES_IN_PARCEL};
+use super::halo::{Halo, Parcel, Route, TILES_IN_PARCEL, tiles_before};
 use super::pass::lock;
 use super::sweep::Direction;
 use super::vector::Shared;
@@ -14,8 +14,10 @@ use crate::simd::vectorised;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Old values go out while fewer messages than this are on their way, so that buffers stay in the cache.
+/// Old values that nothing will overwrite go out while fewer messages than this are on their way.
 const IN_FLIGHT: usize = 16;
+/// So many parcels wait until a tile needs them, which then finds their entries in its cache.
+const MOST_HELD: usize = 56;
 /// Marks the slot of a parcel of new values.
 const FRESH: u32 = 1 << 31;
 
@@ -30,29 +32,41 @@ pub struct Exchange<'a> {
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
     old_sent: usize,
-    old_placed: Vec<bool>,
     /// For each outgoing parcel of new values, its unfinished tiles.
     unfinished: Vec<usize>,
-    /// New values wait here until a tile needs them, since others may still need the old.
-    arrived: Vec<Option<Letter>>,
-    fresh_placed: Vec<bool>,
+    /// The incoming parcels of old values and of new ones, and how many of all are held.
+    incoming: [Vec<Arrival>; 2],
+    held: usize,
+    /// A piece of a vector on disk, and the entries of a parcel side by side.
     copy: Vec<f64>,
+    packed: Vec<f64>,
+}
+
+enum Arrival {
+    Awaited,
+    Held(Letter),
+    Placed,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Age {
+    Old,
+    Fresh,
 }
 
 impl<'a> Exchange<'a> {
     /// For a pass that gathers from `vectors`, and sweeps the only one if it has a direction.
     pub fn new(halo: &'a Halo, vectors: &'a [Shared<'a>], direction: Option<Direction>) -> Self {
         let (ranks, (old, fresh)) = (&*halo.split.ranks, halo.routes(direction));
-        let expected = fresh.map_or(0, |route| route.incoming.len());
+        let awaited =
+            |route: Option<&Route>| route.iter().flat_map(|it| &it.incoming).map(|_| Arrival::Awaited).collect();
         let state = State {
-            old_sent: 0,
-            old_placed: vec![false; old.incoming.len()],
             unfinished: fresh.iter().flat_map(|route| &route.outgoing).map(|parcel| parcel.tiles.len()).collect(),
-            arrived: std::iter::repeat_with(|| None).take(expected).collect(),
-            fresh_placed: vec![false; expected],
-            copy: Vec::new(),
+            incoming: [Some(old), fresh].map(awaited),
+            ..State::default()
         };
         Self { halo, ranks, step: ranks.begin(), vectors, direction, old, fresh, state: Mutex::new(state) }
     }
@@ -83,7 +97,7 @@ impl<'a> Exchange<'a> {
             let state = &mut *lock(&self.state);
             state.unfinished[at] -= 1;
             if state.unfinished[at] == 0 {
-                self.send(&outgoing[at], FRESH, &mut state.copy)?;
+                self.send(&outgoing[at], FRESH, state)?;
             }
         }
         Ok(())
@@ -94,90 +108,103 @@ impl<'a> Exchange<'a> {
         self.ranks.wait(self.step, 1, &mut || {
             let state = &mut *lock(&self.state);
             self.advance(state, None)?;
-            Ok(state.old_sent == self.old.outgoing.len() && !state.old_placed.contains(&false))
+            let mut all_placed = true;
+            for slot in 0..self.old.incoming.len() {
+                all_placed &= self.place(state, Age::Old, slot)?;
+            }
+            Ok(all_placed && state.old_sent == self.old.outgoing.len())
         })?;
         self.ranks.flush(self.step)
     }
 
-    /// Puts in place what has come, and sends what there is room for or `next` would overwrite.
+    /// Takes what has come, and sends what is due before `next`.
     fn advance(&self, state: &mut State, next: Option<usize>) -> Result<()> {
         for letter in self.ranks.collect(self.step)? {
-            let slot = (letter.slot & !FRESH) as usize;
-            if letter.slot & FRESH == 0 {
-                self.place(&self.old.incoming[slot], letter, &mut state.copy)?;
-                state.old_placed[slot] = true;
-            } else {
-                state.arrived[slot] = Some(letter);
+            let (age, slot) = (if letter.slot & FRESH == 0 { Age::Old } else { Age::Fresh }, letter.slot & !FRESH);
+            state.incoming[age as usize][slot as usize] = Arrival::Held(letter);
+            state.held += 1;
+            // New values must wait if earlier tiles may still need the old.
+            if state.held > MOST_HELD && (age == Age::Old || self.replaced_by(slot as usize).next().is_none()) {
+                self.place(state, age, slot as usize)?;
             }
         }
-        let mut room = IN_FLIGHT.saturating_sub(self.ranks.unsent());
-        while let Some(parcel) = self.old.by_urgency.get(state.old_sent).map(|&at| &self.old.outgoing[at]) {
-            // A sweep passes the first reader of an old value before it reaches the value itself.
-            let is_due = next.is_some_and(|tile| match self.direction {
-                None => false,
-                Some(Direction::Forward) => parcel.readers.0 <= tile,
-                Some(Direction::Backward) => parcel.readers.1 >= tile,
-            });
-            if room == 0 && !is_due {
-                break;
-            }
-            self.send(parcel, 0, &mut state.copy)?;
-            (state.old_sent, room) = (state.old_sent + 1, room.saturating_sub(1));
+        let reached = |tile| tiles_before(tile, self.halo.tiles(), self.direction.unwrap_or_default());
+        // A sweep passes the first reader of an old value before it reaches the value itself.
+        while let Some(&(due, at)) = self.old.timetable.get(state.old_sent)
+            && next.is_none_or(|tile| due <= reached(tile))
+            && (self.direction.is_some() || self.ranks.unsent() < IN_FLIGHT)
+        {
+            self.send(&self.old.outgoing[at], 0, state)?;
+            state.old_sent += 1;
         }
         Ok(())
     }
 
-    /// Whether what `tile` reads of `source` is in place.
+    /// Puts in place what `tile` reads of `source`, or says that it has not come.
     fn fetch(&self, state: &mut State, tile: usize, source: usize) -> Result<bool> {
-        // Old values come first in any case, or they might land on new ones.
-        if self.old.slot_of(source).is_some_and(|slot| !state.old_placed[slot]) {
-            return Ok(false);
-        }
         let is_earlier = (source < tile) == (self.direction == Some(Direction::Forward));
-        let Some((route, slot)) = self.fresh.filter(|_| is_earlier).and_then(|it| Some((it, it.slot_of(source)?)))
-        else {
-            return Ok(true);
+        let Some(slot) = self.fresh.filter(|_| is_earlier).and_then(|route| route.slot_of(source)) else {
+            return self.old.slot_of(source).map_or(Ok(true), |slot| self.place(state, Age::Old, slot));
         };
-        if let Some(letter) = state.arrived[slot].take() {
-            self.place(&route.incoming[slot], letter, &mut state.copy)?;
-            state.fresh_placed[slot] = true;
+        // Old values come first in any case, or they might land on new ones.
+        for old in self.replaced_by(slot) {
+            if !self.place(state, Age::Old, old)? {
+                return Ok(false);
+            }
         }
-        Ok(state.fresh_placed[slot])
+        self.place(state, Age::Fresh, slot)
     }
 
-    fn send(&self, parcel: &Parcel, mark: u32, copy: &mut Vec<f64>) -> Result<()> {
-        let mut bytes = self.ranks.buffer(8 * parcel.entries as usize * self.vectors.len());
+    fn incoming(&self, age: Age, slot: usize) -> &Parcel {
+        &self.fresh.filter(|_| age == Age::Fresh).unwrap_or(self.old).incoming[slot]
+    }
+
+    /// The parcels of old values that share a tile with this one of new values.
+    fn replaced_by(&self, slot: usize) -> impl Iterator<Item = usize> {
+        self.incoming(Age::Fresh, slot).tiles.clone().filter_map(|tile| self.old.slot_of(tile))
+    }
+
+    fn send(&self, parcel: &Parcel, mark: u32, state: &mut State) -> Result<()> {
+        let State { copy, packed, .. } = state;
+        packed.clear();
         for vector in self.vectors {
             // SAFETY: these are own states, whose tiles a sweep has finished or not yet admitted.
             let piece = unsafe { vector.piece(&parcel.hull(), copy) }?;
-            parcel.places().for_each(|place| bytes.extend_from_slice(bytemuck::cast_slice(&piece[place])));
+            parcel.places().for_each(|place| packed.extend_from_slice(&piece[place]));
         }
-        self.ranks.send(parcel.peer, self.step, parcel.slot | mark, bytes);
+        // A ghost outlives the pass, and kernels multiply stale ones by 0, so it must be finite.
+        vectorised(
+            #[inline(always)]
+            || {
+                for value in packed.iter_mut() {
+                    *value = if value.is_finite() { *value } else { f64::MAX };
+                }
+            },
+        );
+        self.ranks.send_copy(parcel.peer, self.step, parcel.slot | mark, bytemuck::cast_slice(packed));
         Ok(())
     }
 
-    fn place(&self, parcel: &Parcel, letter: Letter, copy: &mut Vec<f64>) -> Result<()> {
-        let mut rest = letter.bytes.as_chunks::<8>().0;
+    /// Puts a parcel in place, unless it has not come.
+    fn place(&self, state: &mut State, age: Age, slot: usize) -> Result<bool> {
+        let arrival = &mut state.incoming[age as usize][slot];
+        if matches!(arrival, Arrival::Awaited) {
+            return Ok(false);
+        }
+        let Arrival::Held(letter) = std::mem::replace(arrival, Arrival::Placed) else { return Ok(true) };
+        state.held -= 1;
+        let (parcel, copy, mut rest) = (self.incoming(age, slot), &mut state.copy, letter.bytes());
         for vector in self.vectors {
             // SAFETY: a split chain's vectors are mappings or files, so a shared one can be written. Only
             // this exchange writes ghosts, and the tiles that read those that change are not yet admitted, or done.
             let ghosts = unsafe { vector.piece_mut(&parcel.hull(), copy) }?;
-            vectorised(
-                #[inline(always)]
-                || {
-                    for place in parcel.places() {
-                        let values = rest.split_off(..place.len()).expect("the owner sends what was asked for");
-                        // A ghost outlives the pass, and kernels multiply stale ones by 0, so it must be finite.
-                        for (ghost, value) in ghosts[place].iter_mut().zip(values) {
-                            let value = f64::from_ne_bytes(*value);
-                            *ghost = if value.is_finite() { value } else { f64::MAX };
-                        }
-                    }
-                },
-            );
+            for place in parcel.places() {
+                let values = rest.split_off(..8 * place.len()).expect("the owner sends what was asked for");
+                bytemuck::cast_slice_mut(&mut ghosts[place]).copy_from_slice(values);
+            }
             vector.put_back(parcel.hull().start, ghosts)?;
         }
         self.ranks.recycle(letter);
-        Ok(())
+        Ok(true)
     }
 }

@@ -18,6 +18,18 @@ const GAP: u64 = 16;
 const SMALL_PARCEL: u64 = 1024;
 pub const TILES_IN_PARCEL: usize = 4;
 const PAGE: u64 = 512;
+/// Old values are sent so many states before they are read, beside the reader's lead in a sweep.
+/// Much sooner, and they would leave the caches of both ranks before either has used them.
+const NOTICE: u64 = 1 << 16;
+
+/// A tile's place in a pass.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Turn {
+    /// The tiles of all ranks before it.
+    tiles: usize,
+    /// The states of its own rank before it.
+    states: u64,
+}
 
 /// Entries of neighbouring tiles that travel in one message.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,8 +41,8 @@ pub struct Parcel {
     pub tiles: Range<usize>,
     pub stretches: Vec<Range<u64>>,
     pub entries: u64,
-    /// The first and the last of the reader's tiles that may need it.
-    pub readers: (usize, usize),
+    /// The first of the reader's tiles to need its old values.
+    first_reader: Turn,
 }
 
 impl Parcel {
@@ -51,8 +63,11 @@ impl Parcel {
 pub struct Route {
     pub incoming: Vec<Parcel>,
     pub outgoing: Vec<Parcel>,
-    /// Places in `outgoing`, in the order in which a pass that reads them as old values needs them.
-    pub by_urgency: Vec<usize>,
+    /// Places in `outgoing`, in the order in which they are sent as old values. Each has the number
+    /// of tiles that the pass must have reached by then.
+    pub timetable: Vec<(usize, usize)>,
+    /// By tile.
+    slots: Vec<u32>,
 }
 
 pub struct Halo {
@@ -70,9 +85,9 @@ pub struct Halo {
 
 impl Route {
     /// The incoming parcel with entries of this tile.
+    #[inline]
     pub fn slot_of(&self, tile: usize) -> Option<usize> {
-        let slot = self.incoming.partition_point(|parcel| parcel.tiles.end <= tile);
-        self.incoming.get(slot).is_some_and(|parcel| parcel.tiles.contains(&tile)).then_some(slot)
+        Some(self.slots[tile] as usize).filter(|&slot| slot < self.incoming.len())
     }
 
     /// Asks the owners for the `wanted` states that are not this rank's.
@@ -81,12 +96,29 @@ impl Route {
         split: &Split,
         wanted: &StateSet,
         read: &[Option<(usize, usize)>],
-        backward: bool,
+        direction: Direction,
     ) -> Result<Self> {
+        let tiling = matrix.tiling();
+        let mut own: Vec<usize> = split.own_runs(0..read.len()).flatten().collect();
+        if direction == Direction::Backward {
+            own.reverse();
+        }
+        let mut states = 0;
+        let turn = |&tile: &usize| {
+            let (before, columns) = (states, tiling.columns(tile));
+            states += columns.end - columns.start;
+            Turn { tiles: tiles_before(tile, read.len(), direction), states: before }
+        };
+        let turns: Vec<Turn> = own.iter().map(turn).collect();
+        let first_of = |(low, high): (usize, usize)| {
+            let [low, high] = [low, high].map(|tile| tiles_before(tile, read.len(), direction));
+            turns[turns.partition_point(|turn| turn.tiles < low.min(high))]
+        };
+
         let mut incoming: Vec<Parcel> = Vec::new();
         for (peer, run) in split.runs(0..read.len()).filter(|(owner, _)| *owner != split.ranks.rank()) {
-            for (tile, readers) in run.clone().filter_map(|tile| Some((tile, read[tile]?))) {
-                let stretches = stretches(wanted, matrix.tiling().columns(tile));
+            for (tile, first_reader) in run.clone().filter_map(|tile| Some((tile, first_of(read[tile]?)))) {
+                let stretches = stretches(wanted, tiling.columns(tile));
                 let entries: u64 = stretches.iter().map(|stretch| stretch.end - stretch.start).sum();
                 let slot = incoming.len() as u32;
                 match incoming.last_mut() {
@@ -98,10 +130,10 @@ impl Route {
                             && last.entries + entries <= MAX_TILE =>
                     {
                         (last.tiles.end, last.entries) = (tile + 1, last.entries + entries);
-                        last.readers = (last.readers.0.min(readers.0), last.readers.1.max(readers.1));
+                        last.first_reader = last.first_reader.min(first_reader);
                         last.stretches.extend(stretches);
                     }
-                    _ => incoming.push(Parcel { peer, slot, tiles: tile..tile + 1, stretches, entries, readers }),
+                    _ => incoming.push(Parcel { peer, slot, tiles: tile..tile + 1, stretches, entries, first_reader }),
                 }
             }
         }
@@ -111,10 +143,26 @@ impl Route {
             .for_each(|parcel| requests[parcel.peer].push(Parcel { peer: split.ranks.rank(), ..parcel.clone() }));
         let mut outgoing: Vec<Parcel> = split.ranks.deal(&requests)?.into_iter().flatten().collect();
         outgoing.sort_by_key(|parcel| parcel.tiles.start);
-        let mut by_urgency: Vec<usize> = (0..outgoing.len()).collect();
-        by_urgency
-            .sort_by_key(|&at| if backward { usize::MAX - outgoing[at].readers.1 } else { outgoing[at].readers.0 });
-        Ok(Self { incoming, outgoing, by_urgency })
+        // The ranks advance side by side, each a share of a row behind its neighbour.
+        let share = split.own_states(tiling).map(|own| own.end - own.start).max().unwrap_or(0);
+        let lead = NOTICE + share * split.ranks.count() as u64;
+        let due = |Parcel { first_reader, .. }: &Parcel| {
+            let level = turns.get(turns.partition_point(|turn| turn.states + lead < first_reader.states));
+            level.map_or(first_reader.tiles, |turn| turn.tiles.min(first_reader.tiles))
+        };
+        let mut timetable: Vec<_> = outgoing.iter().map(due).zip(0..).collect();
+        timetable.sort_unstable_by_key(|&(due, at)| (due, outgoing[at].first_reader));
+        let mut slots = vec![u32::MAX; read.len()];
+        incoming.iter().for_each(|parcel| slots[parcel.tiles.clone()].fill(parcel.slot));
+        Ok(Self { incoming, outgoing, timetable, slots })
+    }
+}
+
+/// How many of so many tiles a pass takes before this one.
+pub fn tiles_before(tile: usize, tiles: usize, direction: Direction) -> usize {
+    match direction {
+        Direction::Forward => tile,
+        Direction::Backward => tiles - 1 - tile,
     }
 }
 
@@ -161,17 +209,17 @@ impl Halo {
             remote[tile.index()] = sources.into();
             context.check_cancelled()
         })?;
-        let route = |wanted: &StateSet, backward| Route::new(matrix, split, wanted, &read, backward);
-        let (later, earlier) = (route(&below, true)?, route(&above, false)?);
+        let route = |wanted: &StateSet, direction| Route::new(matrix, split, wanted, &read, direction);
+        let (later, earlier) = (route(&below, Direction::Backward)?, route(&above, Direction::Forward)?);
         below.unite(&above);
-        let routes = [later, earlier, route(&below, false)?];
+        let routes = [later, earlier, route(&below, Direction::Forward)?];
 
         let own: Vec<_> = split.own_states(tiling).collect();
         let ghosts = routes[2].incoming.iter().flat_map(|parcel| &parcel.stretches);
         let footprint = touched_bytes(own.iter().chain(ghosts).cloned().collect());
         let parcels = routes.iter().flat_map(|route| route.incoming.iter().chain(&route.outgoing));
         let lists = parcels.map(|parcel| size_of::<Parcel>() + size_of_val(&parcel.stretches[..])).sum::<usize>()
-            + remote.iter().map(|sources| 32 + size_of_val(&**sources)).sum::<usize>();
+            + remote.iter().map(|sources| 44 + size_of_val(&**sources)).sum::<usize>();
         // A rank that lags may be sent all that it reads before it has put any in place.
         let in_transit: u64 = routes[2].incoming.iter().map(|parcel| 8 * parcel.entries).sum();
         let held = context.memory.reserve(lists as u64 + in_transit, "the exchange with other ranks")?;
@@ -187,6 +235,10 @@ impl Halo {
             Some(Direction::Forward) => (earlier, Some(later)),
             Some(Direction::Backward) => (later, Some(earlier)),
         }
+    }
+
+    pub fn tiles(&self) -> usize {
+        self.remote.len()
     }
 
     pub fn remote_sources(&self, tile: usize) -> impl Iterator<Item = usize> {

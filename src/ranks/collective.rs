@@ -18,7 +18,8 @@ impl Ranks {
         let mut missing = self.count - 1;
         self.wait(step, 1, &mut || {
             for letter in self.collect(step)? {
-                messages[letter.from] = letter.bytes;
+                let from = letter.from;
+                messages[from] = letter.into_bytes();
                 missing -= 1;
             }
             Ok(missing == 0)

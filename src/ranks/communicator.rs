@@ -1,5 +1,9 @@
 //! What carries messages between ranks.
 
+use super::trays::{SharedMemory, TRAY_BYTES};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 /// Carries messages between the ranks of a job. No call waits for another rank.
@@ -18,6 +22,10 @@ pub trait Communicator: Send {
     fn overhead(&self) -> u64 {
         0
     }
+    /// What this rank shares with others on its machine, if anything.
+    fn shared_memory(&self) -> Option<SharedMemory> {
+        None
+    }
 }
 
 /// Memory for messages, kept so that each pass does not fault in new pages.
@@ -25,8 +33,7 @@ pub trait Communicator: Send {
 pub struct Buffers(Vec<Vec<u8>>);
 
 impl Buffers {
-    /// Room for a tile of a vector and a label.
-    const SIZE: usize = (1 << 16) + 64;
+    const SIZE: usize = TRAY_BYTES;
     const MOST: usize = 128;
 
     /// An empty buffer with room for `length` bytes.
@@ -51,13 +58,16 @@ pub struct Loopback {
     rank: usize,
     others: Vec<Sender<(usize, Vec<u8>)>>,
     inbox: Receiver<(usize, Vec<u8>)>,
+    memory: Arc<[AtomicU64]>,
 }
 
 impl Loopback {
     /// One end for each rank.
     pub fn connect(count: usize) -> Vec<Self> {
         let (others, inboxes): (Vec<_>, Vec<_>) = (0..count).map(|_| channel()).unzip();
-        inboxes.into_iter().enumerate().map(|(rank, inbox)| Self { rank, others: others.clone(), inbox }).collect()
+        let memory: Arc<[_]> = (0..count * SharedMemory::REGION_BYTES / 8).map(|_| AtomicU64::new(0)).collect();
+        let end = |(rank, inbox)| Self { rank, others: others.clone(), inbox, memory: memory.clone() };
+        inboxes.into_iter().enumerate().map(end).collect()
     }
 }
 
@@ -81,5 +91,11 @@ impl Communicator for Loopback {
 
     fn unsent(&mut self, _: &mut Buffers) -> usize {
         0
+    }
+
+    fn shared_memory(&self) -> Option<SharedMemory> {
+        let starts = self.memory.chunks(SharedMemory::REGION_BYTES / 8).map(|region| NonNull::from(region).cast());
+        // SAFETY: every end has the same zeroed words, and keeps them alive.
+        Some(unsafe { SharedMemory::new(starts.enumerate()) })
     }
 }

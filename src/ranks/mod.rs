@@ -8,10 +8,12 @@ mod communicator;
 mod figures;
 mod post;
 mod scope;
+mod trays;
 
 pub use communicator::{Buffers, Communicator, Loopback};
 pub use figures::{Activity, RankStats};
 pub use post::{Letter, Step};
+pub use trays::SharedMemory;
 
 use crate::error::Result;
 use figures::Figures;
@@ -27,6 +29,7 @@ pub struct Ranks {
     rank: usize,
     count: usize,
     post: Mutex<Post>,
+    shared: Option<SharedMemory>,
     /// The number of the next step.
     sequence: AtomicU64,
     /// Whether another rank has failed in work that this one is still doing.
@@ -50,6 +53,7 @@ impl Ranks {
         let ranks = Arc::new(Self {
             rank,
             count,
+            shared: communicator.shared_memory(),
             post: Mutex::new(Post::new(communicator)),
             sequence: AtomicU64::new(0),
             interrupted: AtomicBool::new(false),
@@ -103,7 +107,7 @@ impl Ranks {
 
     /// The memory that carrying messages takes, beside the messages.
     pub(crate) fn overhead(&self) -> u64 {
-        self.post().link.overhead()
+        self.post().link.overhead() + self.shared.as_ref().map_or(0, SharedMemory::bytes)
     }
 
     fn post(&self) -> MutexGuard<'_, Post> {

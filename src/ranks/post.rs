@@ -1,6 +1,7 @@
 //! Labels messages with their step, keeps those that come early, and waits for those that are late.
 
 use super::scope::Farewell;
+use super::trays::Tray;
 use super::{Activity, Buffers, Communicator, RankStats, Ranks};
 use crate::error::{Error, Result};
 use serde::Serialize;
@@ -27,15 +28,47 @@ pub struct Letter {
     pub from: usize,
     /// Which of its step's letters this is.
     pub slot: u32,
-    pub bytes: Vec<u8>,
+    body: Body,
     line: u32,
 }
 
+/// A message, with its label.
+enum Body {
+    Own(Vec<u8>),
+    Lent(Tray),
+}
+
+impl Body {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Own(bytes) => bytes,
+            Self::Lent(tray) => tray.bytes(),
+        }
+    }
+}
+
+impl Letter {
+    pub fn bytes(&self) -> &[u8] {
+        let labelled = self.body.bytes();
+        &labelled[..labelled.len() - LABEL]
+    }
+
+    pub(super) fn into_bytes(self) -> Vec<u8> {
+        let Body::Own(mut bytes) = self.body else { return self.bytes().to_vec() };
+        bytes.truncate(bytes.len() - LABEL);
+        bytes
+    }
+}
+
+fn label(step: Step, slot: u32) -> [u8; LABEL] {
+    bytemuck::cast([step.sequence, u64::from(step.line) << 32 | u64::from(slot)])
+}
+
 pub(super) struct Post {
+    /// By step. They are dropped before the link, whose memory they may lie in.
+    pub letters: BTreeMap<u64, Vec<Letter>>,
     pub link: Box<dyn Communicator>,
     buffers: Buffers,
-    /// By step.
-    pub letters: BTreeMap<u64, Vec<Letter>>,
     /// The scopes that this rank is in, by their first steps.
     pub scopes: Vec<u64>,
     pub farewells: Vec<Farewell>,
@@ -64,7 +97,7 @@ impl Post {
     }
 
     pub fn send(&mut self, to: usize, step: Step, slot: u32, mut bytes: Vec<u8>) {
-        bytes.extend(bytemuck::bytes_of(&[step.sequence, u64::from(step.line) << 32 | u64::from(slot)]));
+        bytes.extend(label(step, slot));
         self.link.send(to, bytes);
     }
 
@@ -96,19 +129,33 @@ impl Ranks {
         Step { sequence: self.sequence.fetch_add(1, Relaxed), line: Location::caller().line() }
     }
 
-    /// An empty buffer for a letter of `length` bytes.
-    pub(crate) fn buffer(&self, length: usize) -> Vec<u8> {
-        self.post().buffers.take(length + LABEL)
-    }
-
     pub(crate) fn recycle(&self, letter: Letter) {
-        self.post().buffers.give(letter.bytes);
+        if let Body::Own(bytes) = letter.body {
+            self.post().buffers.give(bytes);
+        }
     }
 
     pub(crate) fn send(&self, to: usize, step: Step, slot: u32, bytes: Vec<u8>) {
-        self.traffic.fetch_add(1, Relaxed);
-        self.figures.bytes_sent.fetch_add(bytes.len() as u64, Relaxed);
+        self.count_sent(bytes.len());
         self.post().send(to, step, slot, bytes);
+    }
+
+    /// `send` for bytes that the caller keeps. They may overtake earlier letters.
+    pub(crate) fn send_copy(&self, to: usize, step: Step, slot: u32, bytes: &[u8]) {
+        self.count_sent(bytes.len());
+        if self.shared.as_ref().and_then(|it| it.send(self.rank, to, [bytes, &label(step, slot)])).is_none() {
+            let post = &mut *self.post();
+            // Takes back the buffers of those that have gone.
+            post.link.unsent(&mut post.buffers);
+            let mut copy = post.buffers.take(bytes.len() + LABEL);
+            copy.extend_from_slice(bytes);
+            post.send(to, step, slot, copy);
+        }
+    }
+
+    fn count_sent(&self, length: usize) {
+        self.traffic.fetch_add(1, Relaxed);
+        self.figures.bytes_sent.fetch_add(length as u64, Relaxed);
     }
 
     pub(crate) fn unsent(&self) -> usize {
@@ -118,22 +165,26 @@ impl Ranks {
 
     /// Files what has arrived.
     pub(super) fn sort(&self, post: &mut Post) {
-        while let Some((from, mut bytes)) = post.link.receive(&mut post.buffers) {
-            post.silences[from] = 0;
-            let Some(length) = bytes.len().checked_sub(LABEL) else { continue };
-            let [sequence, rest]: [u64; 2] = bytemuck::pod_read_unaligned(&bytes[length..]);
-            bytes.truncate(length);
-            match rest as u32 {
-                REPORT => post.reports[from] = decode(&bytes).unwrap_or_default(),
-                FAREWELL => {
-                    post.farewells.extend(decode(&bytes));
-                    self.interrupted.store(post.is_interrupted(), Relaxed);
-                }
-                slot => {
-                    self.traffic.fetch_add(1, Relaxed);
-                    let letter = Letter { from, slot, bytes, line: (rest >> 32) as u32 };
-                    post.letters.entry(sequence).or_default().push(letter);
-                }
+        while let Some((from, bytes)) = post.link.receive(&mut post.buffers) {
+            self.file(post, from, Body::Own(bytes));
+        }
+        // After the others, so that no farewell is filed without the letters that went before it.
+        self.shared.iter().for_each(|it| it.receive(self.rank, |from, tray| self.file(post, from, Body::Lent(tray))));
+    }
+
+    fn file(&self, post: &mut Post, from: usize, body: Body) {
+        post.silences[from] = 0;
+        let Some((bytes, label)) = body.bytes().split_last_chunk::<LABEL>() else { return };
+        let [sequence, rest]: [u64; 2] = bytemuck::cast(*label);
+        match rest as u32 {
+            REPORT => post.reports[from] = decode(bytes).unwrap_or_default(),
+            FAREWELL => {
+                post.farewells.extend(decode(bytes));
+                self.interrupted.store(post.is_interrupted(), Relaxed);
+            }
+            slot => {
+                self.traffic.fetch_add(1, Relaxed);
+                post.letters.entry(sequence).or_default().push(Letter { from, slot, body, line: (rest >> 32) as u32 });
             }
         }
     }

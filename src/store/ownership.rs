@@ -8,9 +8,13 @@ use super::source::Tiling;
 use crate::error::Result;
 use crate::ranks::Ranks;
 
-/// In the time to sweep one state: to send or receive an entry, and to hear from another rank.
-const ENTRY_COST: f64 = 0.3;
+/// In the time to sweep one state: to send or receive an entry, to hear from another rank, and to
+/// begin a stretch of tiles with nothing of it in the cache.
+const ENTRY_COST: f64 = 0.2;
 const LATENCY: f64 = 2000.0;
+const STRETCH_COST: f64 = 1500.0;
+/// How often the shares are dealt, each time by what the last showed.
+const ATTEMPTS: usize = 3;
 
 /// The tiles, and which read which.
 pub(super) struct Graph<'a> {
@@ -28,14 +32,28 @@ impl Graph<'_> {
         let scales = scales.take_while(|&scale| scale < states).chain([u64::MAX]);
         let candidates: Vec<_> = scales.flat_map(|scale| [(scale, false), (scale, true)]).collect();
         let slacks = self.slacks();
-        let deal = |candidate: usize| self.deal(&slacks, candidates[candidate], ranks.count());
+        let judged = |candidate: usize| self.balance(&slacks, candidates[candidate], ranks.count());
         let mine = (ranks.rank()..candidates.len()).step_by(ranks.count());
-        let judge = |owners: Vec<u32>| {
-            (self.imbalance(&owners, ranks.count()).powi(2) * self.duration(&owners, ranks.count())) as u64
-        };
-        let best = mine.map(|candidate| (judge(deal(candidate)), candidate)).min();
+        let best = mine.map(|candidate| (judged(candidate).0, candidate)).min();
         let best = ranks.gather(&best)?.into_iter().flatten().min().expect("there is a candidate");
-        Ok(deal(best.1))
+        Ok(judged(best.1).1)
+    }
+
+    /// The best owners for one way to cut rows, after their cost. A rank with more to exchange gets less to sweep.
+    fn balance(&self, slacks: &[u64], rows: (u64, bool), count: usize) -> (u64, Vec<u32>) {
+        let mut weights = vec![1.0; count];
+        let attempt = |_| {
+            let owners = self.deal(slacks, rows, &weights);
+            let (costs, mut loads) = (self.costs(&owners), vec![0.0; count]);
+            owners.iter().zip(&costs).for_each(|(&owner, cost)| loads[owner as usize] += cost);
+            let (most, mean) = (loads.iter().copied().fold(0.0, f64::max), loads.iter().sum::<f64>() / count as f64);
+            weights.iter_mut().zip(&loads).for_each(|(weight, load)| *weight *= (mean / load).min(2.0));
+            // A sweep each way, and as much again in passes that need no order.
+            let time = self.sweeps(&owners, &costs, count) + 2.0 * most;
+            // The largest share costs memory too, so it counts beyond the time that it adds.
+            ((time * most / mean) as u64, owners)
+        };
+        (0..ATTEMPTS).map(attempt).min().expect("there is an attempt")
     }
 
     /// For each tile, the states between it and the last earlier tile that it reads or is read by.
@@ -52,7 +70,8 @@ impl Graph<'_> {
 
     /// Cuts rows where the slack reaches `scale`, and each row into shares. With `carry`, a share
     /// makes up for what earlier ones gained by rounding: better balanced, and less well aligned.
-    fn deal(&self, slacks: &[u64], (scale, carry): (u64, bool), count: usize) -> Vec<u32> {
+    fn deal(&self, slacks: &[u64], (scale, carry): (u64, bool), weights: &[f64]) -> Vec<u32> {
+        let (count, all) = (weights.len(), weights.iter().sum::<f64>());
         let (tiles, first_state) = (slacks.len(), |tile| self.tiling.columns(tile).start);
         let mut owners = Vec::with_capacity(tiles);
         let mut owed = vec![0.0; count];
@@ -60,8 +79,10 @@ impl Graph<'_> {
             let start = owners.len();
             let is_cut = |&tile: &usize| slacks[tile] >= scale && first_state(tile) - first_state(start) >= scale / 2;
             let row = &self.work[start..(start + 1..tiles).find(is_cut).unwrap_or(tiles)];
-            let share = row.iter().sum::<u64>() as f64 / count as f64;
-            owed.iter_mut().for_each(|owed| *owed = share + if carry { *owed } else { 0.0 });
+            let share = row.iter().sum::<u64>() as f64 / all;
+            for (owed, weight) in owed.iter_mut().zip(weights) {
+                *owed = share * weight + if carry { *owed } else { 0.0 };
+            }
             let (mut rank, mut left) = (0, owed[0]);
             for work in row.iter().map(|&work| work as f64) {
                 while left < work / 2.0 && rank + 1 < count {
@@ -76,20 +97,15 @@ impl Graph<'_> {
         owners
     }
 
-    /// The largest share over the mean. It costs memory too, so it counts beyond the time that it adds.
-    fn imbalance(&self, owners: &[u32], count: usize) -> f64 {
-        let mut loads = vec![0; count];
-        owners.iter().zip(self.work).for_each(|(&owner, work)| loads[owner as usize] += work);
-        let share = loads.iter().sum::<u64>() as f64 / count as f64;
-        loads.into_iter().fold(0, u64::max) as f64 / share
-    }
-
-    /// The time of a sweep each way, and of as much again in passes that need no order.
-    fn duration(&self, owners: &[u32], count: usize) -> f64 {
+    /// Each tile's time, with that of the entries that it sends and receives.
+    fn costs(&self, owners: &[u32]) -> Vec<f64> {
         let per_work = self.tiling.states() as f64 / self.work.iter().sum::<u64>() as f64;
         let mut costs: Vec<f64> = self.work.iter().map(|&work| work as f64 * per_work).collect();
         let mut readers = vec![0u64; owners.len()];
         for (tile, sources) in self.sources.iter().enumerate() {
+            if tile > 0 && owners[tile - 1] != owners[tile] {
+                costs[tile] += STRETCH_COST;
+            }
             let reader = 1 << (owners[tile] % u64::BITS);
             for source in sources.iter().map(|&source| source as usize) {
                 if owners[source] != owners[tile] && readers[source] & reader == 0 {
@@ -101,6 +117,11 @@ impl Graph<'_> {
                 }
             }
         }
+        costs
+    }
+
+    /// The time of a sweep forward and one backward.
+    fn sweeps(&self, owners: &[u32], costs: &[f64], count: usize) -> f64 {
         let sweep = |order: &mut dyn Iterator<Item = usize>| {
             let (mut clocks, mut finished) = (vec![0.0; count], vec![f64::NEG_INFINITY; owners.len()]);
             for tile in order {
@@ -111,10 +132,6 @@ impl Graph<'_> {
             }
             clocks.into_iter().fold(0.0, f64::max)
         };
-        let mut loads = vec![0.0; count];
-        owners.iter().zip(&costs).for_each(|(&owner, cost)| loads[owner as usize] += cost);
-        sweep(&mut (0..owners.len()))
-            + sweep(&mut (0..owners.len()).rev())
-            + 2.0 * loads.into_iter().fold(0.0, f64::max)
+        sweep(&mut (0..owners.len())) + sweep(&mut (0..owners.len()).rev())
     }
 }

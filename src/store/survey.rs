@@ -2,15 +2,19 @@
 
 use super::encode::all_sources;
 use super::ownership::Graph;
-use super::source::{ColumnSource, Columns, Tiling};
+use super::source::{ColumnSource, Columns, Run, Tiling};
 use super::split::{Split, check_same};
 use crate::context::{Context, Key, Progress};
 use crate::error::Result;
 use crate::ranks::Ranks;
 use std::sync::{Arc, OnceLock};
 
-/// A state costs about as much as this many transitions, in a pass and in the vector work beside it.
-const WORK_PER_STATE: u64 = 16;
+/// In the time of a transition: a state, with the vector work beside a pass; each different offset from
+/// column to row; and each *stream* of loads at close offsets, which the processor must find to fetch ahead.
+const WORK_PER_STATE: u64 = 6;
+const WORK_PER_OFFSET: u64 = 30;
+const WORK_PER_STREAM: u64 = 300;
+const STREAM_WIDTH: u64 = 256;
 /// A tile that reads more tiles than this has no structure to learn from.
 const MOST_SOURCES: usize = 256;
 /// So many tiles are read by every rank, to see that they have the same chain.
@@ -43,10 +47,9 @@ pub(super) fn split(
             content.runs.clear();
             content.exits.clear();
             reader.read(columns.clone(), &mut content)?;
-            let transitions: u64 = content.runs.iter().map(|run| u64::from(run.length)).sum();
             let sources = all_sources(tiling, content.runs.iter());
             let kept = sources.iter().copied().step_by(sources.len() / MOST_SOURCES + 1);
-            findings.push((WORK_PER_STATE * (columns.end - columns.start) + transitions, kept.collect()));
+            findings.push((work(columns.end - columns.start, &content.runs), kept.collect()));
         }
         found[worker].get_or_init(|| findings);
         Ok(())
@@ -54,6 +57,20 @@ pub(super) fn split(
     let mine: Vec<Finding> = found.into_iter().filter_map(OnceLock::into_inner).flatten().collect();
     let (work, sources): (Vec<_>, Vec<_>) = ranks.gather(&mine)?.into_iter().flatten().unzip();
     Ok(Split::new(ranks, Graph { tiling, sources: &sources, work: &work }.owners(ranks)?))
+}
+
+fn work(states: u64, runs: &[Run]) -> u64 {
+    // Counted by their hashes, of which a tile with no structure soon has all.
+    let (mut transitions, mut seen) = (0, [[false; 1 << 10]; 2]);
+    for run in runs {
+        let offset = run.row.wrapping_sub(run.column);
+        for (seen, key) in seen.iter_mut().zip([offset, offset / STREAM_WIDTH]) {
+            seen[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize] = true;
+        }
+        transitions += u64::from(run.length);
+    }
+    let [offsets, streams] = seen.map(|seen| seen.iter().filter(|&&seen| seen).count() as u64);
+    WORK_PER_STATE * states + transitions + (WORK_PER_OFFSET * offsets + WORK_PER_STREAM * streams).min(2 * transitions)
 }
 
 /// Hashes of some tiles, which do not depend on the order of their runs.

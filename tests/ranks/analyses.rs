@@ -1,16 +1,7 @@
 //! Every analysis of a split chain agrees with that of one process.
 
-use crate::{agreed, grid};
-use ctmc::{Bounds, Entry, Method, Outcome, Properties, Query, Result, Solver};
-
-fn assert_overlap(found: &[Entry], expected: &[Entry]) {
-    assert_eq!(found.len(), expected.len());
-    for (found, expected) in found.iter().zip(expected) {
-        let overlap = |(a, b): (Bounds, Bounds)| a.lower <= b.upper && b.lower <= a.upper;
-        let numbers = found.value.number().zip(expected.value.number());
-        assert!(numbers.map_or(found.value == expected.value, overlap), "{found:?} against {expected:?}");
-    }
-}
+use crate::{agreed, assert_overlap, grid};
+use ctmc::{Method, Outcome, Properties, Query, Result, Solver};
 
 /// Returns the passes of the ranks, and of one process.
 fn compare(count: usize, job: impl Fn(Solver) -> Result<Outcome> + Sync) -> (u64, u64) {

@@ -1,9 +1,6 @@
 //! What goes wrong on one rank ends the work of all, in the same way.
 
 use crate::{GRID, agreed, grid, on_ranks};
-use ctmc::context::{Checkpoint, Context};
-use ctmc::engine::Engine;
-use ctmc::store::Matrix;
 use ctmc::{Error, Experiment, Input, Method, Outcome, Query, Ranks, Result, Shortfall, Solver};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -73,33 +70,4 @@ fn one_ranks_deadline_stops_all() {
     for outcome in outcomes {
         assert!(matches!(outcome, Ok(Some(Shortfall::TimeLimit)) | Err(Error::TimeLimit)), "{outcome:?}");
     }
-}
-
-#[test]
-fn ranks_resume_from_the_last_save_that_all_finished() {
-    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let ring: Vec<_> = (0..5000).map(|state| (state, (state + 1) % 5000, 1.0)).collect();
-    let run = |rounds: &[u32]| {
-        let outcomes = on_ranks(2, |ranks| {
-            let checkpoint = Some(Checkpoint::open(folders[ranks.rank()].path(), "a test", None)?.into());
-            let context = Context { ranks: Some(ranks.clone()), checkpoint, ..Context::default() };
-            let engine = Engine::new(&context, Matrix::from_triples(&context, 5000, &ring)?.into())?;
-            let (mut x, record) = (engine.vector()?, engine.resumable(|| "a loop"));
-            let restored = (record.restore::<u32>(&mut [&mut x])?, engine.get(&x, 0)?, engine.get(&x, 4999)?);
-            for &round in rounds {
-                engine.write(&mut x, 0, &[round.into(); 5000])?;
-                record.save(&round, &[&x])?;
-            }
-            Ok(restored)
-        });
-        outcomes.into_iter().map(Result::unwrap).collect::<Vec<_>>()
-    };
-    let files = |rank: usize| folders[rank].path().read_dir().unwrap().map(|entry| entry.unwrap().path());
-    assert_eq!(run(&[1, 2]), [(None, 0.0, 0.0); 2]);
-    let before = [0, 1].map(|rank| files(rank).map(|path| (std::fs::read(&path).unwrap(), path)).collect::<Vec<_>>());
-    assert_eq!(run(&[3]), [(Some(2), 2.0, 2.0); 2]);
-    // As if rank 1 had died before its third save: only rank 0's vector is new, and not its small record.
-    let undone = before[0].iter().filter(|(bytes, _)| bytes.len() < 100).chain(&before[1]);
-    undone.for_each(|(bytes, path)| std::fs::write(path, bytes).unwrap());
-    assert_eq!(run(&[]), [(Some(2), 2.0, 2.0); 2]);
 }

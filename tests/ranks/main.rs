@@ -6,9 +6,10 @@ mod failures;
 mod launched;
 mod lumping;
 mod passes;
+mod resuming;
 mod stores;
 
-use ctmc::{Input, Loopback, Ranks, Result, Solver};
+use ctmc::{Bounds, Communicator, Entry, Input, Loopback, Ranks, Result, Solver};
 use std::sync::Arc;
 
 const GRID: &str = include_str!("grid.sm");
@@ -18,15 +19,31 @@ fn grid(k: u32) -> Input {
     Input::text("grid.sm", GRID).constant("K", k)
 }
 
+fn assert_overlap(found: &[Entry], expected: &[Entry]) {
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(expected) {
+        let overlap = |(a, b): (Bounds, Bounds)| a.lower <= b.upper && b.lower <= a.upper;
+        let numbers = found.value.number().zip(expected.value.number());
+        assert!(numbers.map_or(found.value == expected.value, overlap), "{found:?} against {expected:?}");
+    }
+}
+
 /// What `job` gives on each of so many ranks, which split every chain.
 fn on_ranks<T: Send>(count: usize, job: impl Fn(&Arc<Ranks>) -> Result<T> + Sync) -> Vec<Result<T>> {
+    on_links(Loopback::connect(count), job)
+}
+
+fn on_links<T: Send>(
+    links: Vec<impl Communicator + 'static>,
+    job: impl Fn(&Arc<Ranks>) -> Result<T> + Sync,
+) -> Vec<Result<T>> {
     let job = |ranks: &Arc<Ranks>| {
         ranks.split_from(1);
         job(ranks)
     };
     std::thread::scope(|scope| {
         let start = |link| scope.spawn(|| Ranks::run(Box::new(link), job));
-        let threads: Vec<_> = Loopback::connect(count).into_iter().map(start).collect();
+        let threads: Vec<_> = links.into_iter().map(start).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }

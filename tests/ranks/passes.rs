@@ -1,10 +1,10 @@
 //! Passes over a split matrix give what one process gives, bit for bit.
 
-use crate::{GRID, on_ranks};
+use crate::{GRID, on_links, on_ranks};
 use ctmc::context::{Budget, Context};
 use ctmc::engine::{Direction, Engine, Sweep, Vector};
 use ctmc::store::Matrix;
-use ctmc::{Result, generate, prism, rows};
+use ctmc::{Buffers, Communicator, Loopback, Ranks, Result, generate, prism, rows};
 use std::sync::Arc;
 
 type Make<'a> = &'a (dyn Fn(&Context) -> Result<Arc<Matrix>> + Sync);
@@ -61,12 +61,39 @@ fn course(context: &Context, make: Make<'_>, on_disk: bool) -> Result<Vec<Vec<f6
     Ok(seen)
 }
 
+/// A rank on a machine of its own, which shares no memory.
+struct Distant(Loopback);
+
+impl Communicator for Distant {
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn send(&mut self, to: usize, message: Vec<u8>) {
+        self.0.send(to, message);
+    }
+
+    fn receive(&mut self, buffers: &mut Buffers) -> Option<(usize, Vec<u8>)> {
+        self.0.receive(buffers)
+    }
+
+    fn unsent(&mut self, buffers: &mut Buffers) -> usize {
+        self.0.unsent(buffers)
+    }
+}
+
 fn check(make: Make<'_>, count: usize, threads: usize, on_disk: bool) {
     let expected = course(&Context { threads: Some(1), ..Context::default() }, make, on_disk).unwrap();
-    let found = on_ranks(count, |ranks| {
+    let job = |ranks: &Arc<Ranks>| {
         course(&Context { threads: Some(threads), ranks: Some(ranks.clone()), ..Context::default() }, make, on_disk)
-    });
-    assert!(found.into_iter().all(|found| found.unwrap() == expected), "{count} ranks of {threads} threads");
+    };
+    for found in [on_ranks(count, job), on_links(Loopback::connect(count).into_iter().map(Distant).collect(), job)] {
+        assert!(found.into_iter().all(|found| found.unwrap() == expected), "{count} ranks of {threads} threads");
+    }
 }
 
 #[test]
@@ -74,6 +101,11 @@ fn a_grid_is_swept_in_its_exact_order() {
     for (count, threads) in [(2, 1), (3, 2), (7, 1)] {
         check(&|context| grid(context, "40"), count, threads, false);
     }
+}
+
+#[test]
+fn a_long_grid_has_more_parcels_than_can_wait() {
+    check(&|context| grid(context, "70"), 3, 1, false);
 }
 
 #[test]

@@ -2,20 +2,22 @@
 
 use crate::Status;
 use crate::launcher::{Launch, Work};
-use ctmc::{Buffers, Communicator, Error, Ranks, Result};
-use mpi::traits::{AsRaw, Communicator as _};
+use ctmc::{Buffers, Communicator, Error, Ranks, Result, SharedMemory};
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{AsRaw, Communicator as _, CommunicatorCollectives};
 use mpi::{Threading, ffi};
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::NonNull;
 
 pub fn run(launch: Launch, work: Work<'_>) -> Result<Status> {
     // With more ranks than cores Open MPI would yield at every poll, even between two tiles. Ranks sleep instead.
-    const YIELDING: &str = "OMPI_MCA_mpi_yield_when_idle";
-    if std::env::var_os(YIELDING).is_none() {
-        // SAFETY: there is no other thread yet.
-        unsafe { std::env::set_var(YIELDING, "0") };
+    suggest("OMPI_MCA_mpi_yield_when_idle", "0");
+    // On one machine it need not spend a quarter of a second looking for network cards.
+    if std::env::var("OMPI_COMM_WORLD_LOCAL_SIZE") == Ok(launch.count.to_string()) {
+        suggest("OMPI_MCA_pml", "ob1");
     }
     let (universe, threading) = mpi::initialize_with_threading(Threading::Serialized).expect("MPI starts only here");
     let world = universe.world();
@@ -27,13 +29,14 @@ pub fn run(launch: Launch, work: Work<'_>) -> Result<Status> {
         return Err(Error::Usage(format!("MPI did not connect the {count} ranks; use mpirun, or srun --mpi=pmix")));
     }
     let (rank, count) = (world.rank() as usize, launch.count);
-    let link = Mpi { world: world.as_raw(), rank, count, sending: Vec::new(), receiving: VecDeque::new() };
+    let (mut window, regions) = share_memory(&world);
+    let link = Mpi { world: world.as_raw(), rank, count, regions, sending: Vec::new(), receiving: VecDeque::new() };
     let mut joined = None;
     let job = || Ranks::run(Box::new(link), |ranks| work(Some(joined.insert(ranks.clone()))));
     // Ending MPI in good order needs every rank, so without one the job is aborted.
     match catch_unwind(AssertUnwindSafe(job)) {
         Err(_) => world.abort(1),
-        Ok(Err(error)) if joined.is_some_and(|ranks| ranks.has_lost_one()) => {
+        Ok(Err(error)) if joined.take().is_some_and(|ranks| ranks.has_lost_one()) => {
             // If rank 0 is the one that has gone, rank 1 speaks, and is given time to.
             if rank <= 1 {
                 let _ = writeln!(std::io::stderr(), "error: {error}");
@@ -42,7 +45,46 @@ pub fn run(launch: Launch, work: Work<'_>) -> Result<Status> {
             }
             world.abort(1)
         }
-        Ok(outcome) => outcome,
+        Ok(outcome) => {
+            drop(joined);
+            // SAFETY: the job has ended on all ranks, and nothing uses the window's memory any more.
+            if let Some(window) = &mut window {
+                unsafe { ffi::MPI_Win_free(window) };
+            }
+            outcome
+        }
+    }
+}
+
+/// Sets a variable that the user has not.
+fn suggest(name: &str, value: &str) {
+    if std::env::var_os(name).is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
+    }
+}
+
+/// If this machine has several ranks, a window with a region for each, and where those start.
+fn share_memory(world: &SimpleCommunicator) -> (Option<ffi::MPI_Win>, Vec<(usize, NonNull<u8>)>) {
+    let machine = world.split_shared(0);
+    if machine.size() == 1 {
+        return (None, Vec::new());
+    }
+    let mut ranks = vec![0; machine.size() as usize];
+    machine.all_gather_into(&world.rank(), &mut ranks[..]);
+    // SAFETY: MPI fills the handle and the addresses, and this rank's region has so many bytes.
+    unsafe {
+        let (mut window, mut start) = (ffi::RSMPI_WIN_NULL, std::ptr::null_mut::<u8>());
+        let (mut size, mut unit) = (SharedMemory::REGION_BYTES as ffi::MPI_Aint, 1);
+        let (hints, address) = (ffi::RSMPI_INFO_NULL, (&raw mut start).cast());
+        ffi::MPI_Win_allocate_shared(size, unit, hints, machine.as_raw(), address, &mut window);
+        start.write_bytes(0, SharedMemory::REGION_BYTES);
+        machine.barrier();
+        let region = |(rank, neighbour)| {
+            ffi::MPI_Win_shared_query(window, neighbour, &mut size, &mut unit, (&raw mut start).cast());
+            (rank as usize, NonNull::new(start).expect("every rank has a region"))
+        };
+        (Some(window), ranks.into_iter().zip(0..).map(region).collect())
     }
 }
 
@@ -67,6 +109,7 @@ struct Mpi {
     world: ffi::MPI_Comm,
     rank: usize,
     count: usize,
+    regions: Vec<(usize, NonNull<u8>)>,
     sending: Vec<Transfer>,
     receiving: VecDeque<Transfer>,
 }
@@ -113,6 +156,11 @@ impl Communicator for Mpi {
     /// The library's code and tables, and spare buffers.
     fn overhead(&self) -> u64 {
         24 << 20
+    }
+
+    fn shared_memory(&self) -> Option<SharedMemory> {
+        // SAFETY: the regions are those of one window, which is cleared before the job and freed after it.
+        Some(unsafe { SharedMemory::new(self.regions.iter().copied()) })
     }
 
     fn send(&mut self, peer: usize, bytes: Vec<u8>) {
