@@ -20,13 +20,15 @@ pub(super) struct System {
 }
 
 /// An event, or one rule of an event with a single factor.
+#[derive(Clone)]
 pub(super) struct Action {
     pub event: usize,
-    shares: Vec<Share>,
+    pub shares: Vec<Share>,
 }
 
-enum Share {
-    Rules(Vec<Rule>),
+#[derive(Clone)]
+pub(super) enum Share {
+    Rules(Arc<[Rule]>),
     /// An index into `System::opaque`.
     Opaque(usize),
 }
@@ -35,18 +37,18 @@ impl System {
     pub fn new(model: Model) -> Self {
         let (mut actions, mut opaque) = (Vec::new(), Vec::new());
         for (event, factors) in model.events.iter().map(|event| &event.factors).enumerate() {
-            let share = |factor: &Arc<dyn Factor>| {
-                factor.rules().map(Share::Rules).unwrap_or_else(|| {
+            let mut rules: Vec<_> = factors.iter().map(|factor| factor.rules()).collect();
+            if let [Some(rules)] = &mut rules[..] {
+                actions.extend(rules.drain(..).map(|rule| Action { event, shares: vec![Share::Rules([rule].into())] }));
+                continue;
+            }
+            let share = |(factor, rules): (&Arc<dyn Factor>, Option<Vec<Rule>>)| {
+                rules.map(|rules| Share::Rules(rules.into())).unwrap_or_else(|| {
                     opaque.push(factor.clone());
                     Share::Opaque(opaque.len() - 1)
                 })
             };
-            let mut shares: Vec<_> = factors.iter().map(share).collect();
-            if let [Share::Rules(rules)] = &mut shares[..] {
-                actions.extend(rules.drain(..).map(|rule| Action { event, shares: vec![Share::Rules(vec![rule])] }));
-            } else {
-                actions.push(Action { event, shares });
-            }
+            actions.push(Action { event, shares: factors.iter().zip(rules).map(share).collect() });
         }
         let mut system = Self { model, actions, opaque, depth: 0 };
         let size = |expression: &Expr| expression.size_and_depth().0;
@@ -96,7 +98,7 @@ impl System {
 }
 
 impl Share {
-    fn rules(&self) -> &[Rule] {
+    pub fn rules(&self) -> &[Rule] {
         if let Self::Rules(rules) = self { rules } else { &[] }
     }
 }
@@ -190,11 +192,15 @@ impl Diagram {
     }
 
     pub(super) fn schedule_first(&mut self, actions: usize, keeps_rates: bool) -> Schedule {
+        self.schedule_actions(&self.system.clone().actions[..actions], keeps_rates)
+    }
+
+    pub(super) fn schedule_actions(&mut self, actions: &[Action], keeps_rates: bool) -> Schedule {
         self.relations = Relations::new(std::mem::take(&mut self.relations.terms), keeps_rates);
         (self.memo, self.images) = Default::default();
         let system = self.system.clone();
         let mut levels = vec![Starts::default(); self.order.len()];
-        for action in &system.actions[..actions] {
+        for action in actions {
             let start = self.relation(&system, action);
             if start.is_dead() {
                 continue;
@@ -251,7 +257,7 @@ impl Diagram {
         parts.push(if relations.keeps_rates {
             relations.weigh(rate)
         } else {
-            let positive = between(&mut relations.terms, rate, f64::from_bits(1), f64::MAX);
+            let positive = relations.terms.between(rate, f64::from_bits(1), f64::MAX);
             relations.test(positive)
         });
         for (variable, value) in &rule.updates {
@@ -293,25 +299,17 @@ impl Diagram {
         let guard = self.compile(&rule.guard);
         let (terms, guarded) = (&mut self.relations.terms, Narrowed::new(&self.domains, [&rule.guard]));
         let rate = guarded.compile(terms, &rule.rate);
-        let mut sound = vec![between(terms, rate, 0.0, f64::MAX)];
+        let mut sound = vec![terms.between(rate, 0.0, f64::MAX)];
         for (variable, value) in &rule.updates {
             let (value, (low, high)) = (guarded.compile(terms, value), system.range(*variable));
-            sound.push(between(terms, value, low.into(), high.into()));
+            sound.push(terms.between(value, low.into(), high.into()));
         }
         let sound = terms.all(sound);
         let (moves, unsound) = (terms.binary(Binary::NotEqual, rate, Term::FALSE), terms.unary(Unary::Not, sound));
-        let [lives, fails] = [vec![guard, moves], vec![guard, moves, unsound]].map(|parts| {
+        let [lives, fails] = [vec![guard, moves], vec![guard, unsound, moves]].map(|parts| {
             let condition = terms.all(parts);
             terms.rescue(condition, true)
         });
         (lives, fails)
     }
-}
-
-/// Where `term` has a value from `low` to `high`.
-fn between(terms: &mut Terms, term: Term, low: f64, high: f64) -> Term {
-    let sides = [(Binary::GreaterOrEqual, low), (Binary::LessOrEqual, high)];
-    let sides = sides.map(|(operator, bound)| terms.binary(operator, term, Term::of(bound)));
-    let both = terms.all(sides.into());
-    terms.rescue(both, false)
 }

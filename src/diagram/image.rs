@@ -40,7 +40,10 @@ impl Diagram {
         let fresh = schedule.starting(level, edge.value).take_while(|_| relation == ANY_EVENT);
         for relation in fresh.map(|start| start.relation).chain([relation]) {
             for step in &self.steps(relation, level, edge)? {
-                visit(self, step.to, step.next.relation)?;
+                let next = self.focus(step.next.relation, edge.child);
+                if relation == ANY_EVENT || !next.is_dead() {
+                    visit(self, step.to, next.relation)?;
+                }
             }
         }
         self.tick()

@@ -1,9 +1,11 @@
 //! Sets of a model's states as decision diagrams, and the model's events as operations on them.
 
 mod actions;
+mod batches;
 mod contest;
 mod declared;
 mod explore;
+mod focus;
 mod forest;
 mod growth;
 mod image;
@@ -17,6 +19,7 @@ mod select;
 mod span;
 mod split;
 mod step;
+mod stride;
 mod tables;
 mod term;
 mod tuning;

@@ -43,15 +43,12 @@ impl Diagram {
         known: &mut Answers,
         sum: &mut BigUint,
     ) -> Result<()> {
-        if asked.node == Node::END {
-            *sum += u32::from(asked.moved);
-            return Ok(());
-        }
         if let Some(count) = known.counts.get(&asked) {
             *sum += count;
             return Ok(());
         }
         let (level, mut count, mut ways) = (self.forest.level(asked.node), BigUint::ZERO, Vec::new());
+        let mut completed = 0u64;
         for position in 0..self.forest.width(asked.node) {
             let edge = self.forest.edge(asked.node, position);
             ways.clear();
@@ -67,11 +64,23 @@ impl Diagram {
             ways.dedup();
             for same in ways.chunk_by(|a, b| a.0 == b.0) {
                 let moved = asked.moved || same[0].0 != edge.value;
-                let relations = same.iter().map(|way| way.1).collect();
+                if edge.child == Node::END {
+                    completed += u64::from(moved);
+                    continue;
+                }
+                let mut relations: SmallVec<_> =
+                    same.iter().map(|way| self.focus(way.1, edge.child).relation).collect();
+                relations.retain(|relation| *relation != Relation::DEAD);
+                if relations.is_empty() {
+                    continue;
+                }
+                relations.sort_unstable();
+                relations.dedup();
                 self.add_pairs(schedule, Question { node: edge.child, relations, moved }, known, &mut count)?;
             }
             self.tick()?;
         }
+        count += completed;
         *sum += &count;
         known.heap_bytes += 48 + count.bits() as usize / 8 + size_of_val(&asked.relations[..]);
         known.counts.insert(asked, count);

@@ -14,6 +14,10 @@ impl Relation {
     pub const DEAD: Self = Self(0);
     /// Nothing is left to check, and the remaining variables keep their values.
     pub const DONE: Self = Self(1);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// A relation whose rates are all multiplied by a number.

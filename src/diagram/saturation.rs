@@ -18,6 +18,8 @@ const FIRST_COLLECTION: usize = 64 << 20;
 /// The work after which a model that may have no end is first searched for the cause.
 const FIRST_SUSPICION: u64 = 1 << 20;
 
+const PAGE: usize = 16;
+
 pub(super) struct Workspace {
     fired: Map<(Relation, Node), Node>,
     /// Recursion only goes down, so each level saturates one node at a time.
@@ -34,7 +36,8 @@ struct Draft {
     /// are first, in order.
     edges: Vec<(Edge, bool)>,
     original: usize,
-    added: Map<i32, u32>,
+    /// For the others, one more than their positions, by pages of neighbouring values.
+    added: Map<i32, [u32; PAGE]>,
     /// Fullest first: its images tend to cover those of the others, which saves their steps.
     queue: BinaryHeap<(u64, u32)>,
     accounted_bytes: usize,
@@ -59,11 +62,12 @@ impl Workspace {
 impl Draft {
     fn position(&mut self, value: i32) -> usize {
         self.edges[..self.original].binary_search_by_key(&value, |(edge, _)| edge.value).unwrap_or_else(|_| {
-            let add = || {
+            let slot = &mut self.added.entry(value >> PAGE.ilog2()).or_default()[value as usize % PAGE];
+            if *slot == 0 {
                 self.edges.push((Edge { value, child: Node::EMPTY }, false));
-                self.edges.len() as u32 - 1
-            };
-            *self.added.entry(value).or_insert_with(add) as usize
+                *slot = self.edges.len() as u32;
+            }
+            *slot as usize - 1
         })
     }
 
@@ -120,6 +124,11 @@ impl Diagram {
     }
 
     fn fire_afresh(&mut self, schedule: &Schedule, relation: Relation, node: Node) -> Result<Node> {
+        match self.focus(relation, node).relation {
+            Relation::DEAD => return Ok(Node::EMPTY),
+            focused if focused != relation => return self.fire(schedule, focused, node),
+            _ => {}
+        }
         let (level, base) = (self.forest.level(node), self.forest.pending.len());
         for position in 0..self.forest.width(node) {
             let edge = self.forest.edge(node, position);

@@ -26,6 +26,7 @@ impl Diagram {
     }
 
     fn select_below(&mut self, condition: Term, node: Node, known: &mut Map<(Term, Node), Node>) -> Result<Node> {
+        let condition = self.focus_condition(condition, node);
         if !condition.is_open() {
             return Ok(if condition.value().is_some_and(|value| value != 0.0) { node } else { Node::EMPTY });
         }

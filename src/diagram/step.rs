@@ -7,6 +7,7 @@ use super::Diagram;
 use super::forest::{Edge, Forest, Node};
 use super::opaque::Path;
 use super::relation::{Relation, Relations, Scaled, Shape};
+use super::stride::Strides;
 use super::tables::{Map, map_bytes};
 use super::term::{Domain, NO_LEVEL, Term};
 use crate::error::Result;
@@ -36,13 +37,16 @@ pub(super) struct Memo {
     values: Map<(Term, Node), Arc<[i32]>>,
     writes: Map<(Path, Term, Node), Arc<[Path]>>,
     list_bytes: usize,
+    pub strides: Strides,
+    /// What a condition comes to within some of its variable's values.
+    pub focused: Map<Term, (Domain, Term)>,
     looked_ahead: bool,
 }
 
 impl Memo {
     pub fn bytes(&self) -> usize {
         let steps = map_bytes(&self.steps) + map_bytes(&self.guesses) + self.step_count * size_of::<Step>();
-        steps + map_bytes(&self.values) + map_bytes(&self.writes) + self.list_bytes
+        steps + map_bytes(&self.values) + map_bytes(&self.writes) + map_bytes(&self.focused) + self.list_bytes
     }
 
     fn list<T: Ord>(&mut self, mut items: Vec<T>) -> Arc<[T]> {
@@ -53,7 +57,8 @@ impl Memo {
     }
 }
 
-fn only(to: i32, next: Scaled) -> Steps {
+#[inline]
+pub(super) fn only(to: i32, next: Scaled) -> Steps {
     if next.is_dead() { Steps::new() } else { smallvec![Step { to, next }] }
 }
 
@@ -64,6 +69,9 @@ impl Diagram {
         self.forest.work += 1;
         if self.relations.top(relation) > level {
             return Ok(smallvec![Step { to: edge.value, next: Scaled::new(relation, 1.0) }]);
+        }
+        if let Some(steps) = self.memo.strides.steps(relation, edge.value) {
+            return Ok(steps);
         }
         let known = match self.memo.steps.get(&(relation, edge.value)) {
             Some(None) => self.memo.guesses.get(&(relation, edge.value, edge.child)),
@@ -77,6 +85,7 @@ impl Diagram {
 
     #[inline(never)]
     fn learn(&mut self, relation: Relation, level: u32, edge: Edge) -> Result<Steps> {
+        self.seek_stride(relation, level, edge.value);
         self.memo.looked_ahead = false;
         let steps = self.derive(relation, level, edge)?;
         let memo = &mut self.memo;

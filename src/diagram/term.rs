@@ -135,6 +135,27 @@ impl Terms {
         matches!(self.shape(term), Some(Shape::Variable(domain)) if domain.level == level)
     }
 
+    /// Whether a condition only compares a variable with a number.
+    pub fn is_comparison(&self, condition: Term) -> bool {
+        matches!(self.shape(condition), Some(Shape::Binary(_, left, Term::Known(_))) if self.is_variable(left, self.top(left)))
+    }
+
+    /// An expression in the levels that agrees with the term wherever it has a value itself.
+    pub fn expression(&self, term: Term) -> Option<Expr> {
+        let of = |operand| self.expression(operand);
+        let Some(shape) = self.shape(term) else { return term.value().map(Expr::Constant) };
+        Some(match shape {
+            Shape::Variable(domain) => Expr::Field(domain.level as usize),
+            Shape::Unary(operator, operand) => Expr::Unary(operator, of(operand)?.into()),
+            Shape::Binary(operator, left, right) => Expr::binary(operator, of(left)?, of(right)?),
+            Shape::Sum(left, right) => Expr::binary(Binary::Add, of(left)?, of(right)?),
+            Shape::Product(left, right) => Expr::Product(vec![of(left)?, of(right)?]),
+            Shape::If(condition, then, otherwise) => Expr::choose(of(condition)?, of(then)?, of(otherwise)?),
+            Shape::Rescue(condition, _) => of(condition)?,
+            Shape::Verdict(_) => return None,
+        })
+    }
+
     pub fn verdict(&mut self, read: Path) -> Term {
         match self.opaque.next_level(read) {
             NO_LEVEL => Term::of(self.opaque.verdict(read)),
@@ -180,6 +201,17 @@ impl Terms {
     fn offset(&self, term: Term) -> Option<(f64, Term)> {
         let Shape::Sum(first, rest) = self.shape(term)? else { return None };
         Some((first.value()?, rest))
+    }
+
+    /// The constant that `term` adds to `base`, if it does nothing else.
+    pub fn distance(&self, term: Term, base: Term) -> Option<f64> {
+        match self.shape(term).filter(|_| self.span(term).is_some())? {
+            _ if term == base => Some(0.0),
+            Shape::Sum(constant, rest) if rest == base => constant.value(),
+            Shape::Binary(Binary::IntAdd, rest, constant) if rest == base => constant.value(),
+            Shape::Binary(Binary::IntSubtract, rest, constant) if rest == base => constant.value().map(|value| -value),
+            _ => None,
+        }
     }
 
     fn sum(&mut self, left: Term, right: Term) -> Term {
@@ -229,6 +261,14 @@ impl Terms {
             }
             _ => condition,
         }
+    }
+
+    /// Where `term` has a value from `low` to `high`.
+    pub fn between(&mut self, term: Term, low: f64, high: f64) -> Term {
+        let sides = [(Binary::GreaterOrEqual, low), (Binary::LessOrEqual, high)];
+        let sides = sides.map(|(operator, bound)| self.binary(operator, term, Term::of(bound)));
+        let both = self.all(sides.into());
+        self.rescue(both, false)
     }
 
     /// Where `condition` has no value.

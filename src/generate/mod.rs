@@ -3,6 +3,7 @@
 mod cuts;
 mod patterns;
 mod source;
+mod varied;
 
 use crate::context::{Context, Key};
 use crate::diagram::{Forest, Node, Reachable};
@@ -25,7 +26,7 @@ pub struct StateSpace {
 
 /// All of a store but the encoding of its matrix.
 pub struct Plan {
-    pub ranking: Ranking,
+    pub ranking: Arc<Ranking>,
     pub initial: Initial,
     pub tiling: Tiling,
     pub source: Source,
@@ -60,7 +61,7 @@ impl StateSpace {
         let key = key.map(|key| Key::of(&(key, self.reachable.diagram.order())));
         let Plan { ranking, initial, tiling, source } = self.into_plan()?;
         let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &source, key)?);
-        Ok(Store { matrix, vocabulary, initial, states: Arc::new(ranking), all_reachable: true })
+        Ok(Store { matrix, vocabulary, initial, states: ranking, all_reachable: true })
     }
 
     pub fn into_plan(mut self) -> Result<Plan> {
@@ -69,7 +70,7 @@ impl StateSpace {
             return Err(Error::Resources(format!("the model has {states} states, far too many to store its matrix")));
         }
         let nodes = self.reachable.diagram.forest.nodes_below(self.reachable.states);
-        let ranking = self.rank(&nodes)?;
+        let ranking = Arc::new(self.rank(&nodes)?);
         let tiling = cuts::tiling(&self.context, &ranking)?;
         let initial = self.initial(&ranking)?;
         let context = &self.context;

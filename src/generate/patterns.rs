@@ -4,19 +4,22 @@
 //! form a block, which is the same wherever those nodes occur. Once an event has nothing left to
 //! do and both sides have reached the same node, the block is one diagonal run.
 
-use super::source::{Entry, Pattern, STRETCH, Source};
+use super::source::{Entry, Part, Pattern, STRETCH, Source};
+use super::varied::usable;
 use crate::context::Context;
 use crate::diagram::{Diagram, Map, Node, Reachable, Relation, Scaled, Schedule, map_bytes};
 use crate::error::{Error, Result};
+use crate::expr::Program;
 use crate::states::Ranking;
-use crate::store::MAX_TILE;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 const PURPOSE: &str = "the description of the matrix";
 /// A pattern takes in those that it is made of, if it then has no more entries than this.
 const FLATTENED: usize = 48;
+const RECENT: usize = 4;
 
 /// Where the transitions of a block lead.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,34 +33,38 @@ enum Target {
 
 struct Builder<'a> {
     diagram: &'a mut Diagram,
-    schedule: Schedule,
     ranking: &'a Ranking,
     /// The diagram's node for each of the ranking's.
     nodes: &'a [Node],
     known: Map<(Scaled, u32, Target), u32>,
     /// The entries of patterns under construction, innermost last.
     pending: Vec<Entry>,
-    /// The patterns, by their entries. Where a rate reads many variables, most blocks repeat.
+    /// Where those of the innermost begin.
+    base: usize,
+    /// The patterns, by their entries. Different relations often make the same block.
     distinct: HashTable<(u32, u32)>,
     source: Source,
 }
 
-pub fn build(context: &Context, reachable: &mut Reachable, ranking: &Ranking, nodes: &[Node]) -> Result<Source> {
+pub fn build(context: &Context, reachable: &mut Reachable, ranking: &Arc<Ranking>, nodes: &[Node]) -> Result<Source> {
     let source = Source {
         patterns: vec![Pattern::default()],
         entries: Vec::new(),
         reaches: Vec::new(),
-        transitions: 0,
-        exits: 0,
+        parts: Vec::new(),
+        ranking: ranking.clone(),
         memory: context.memory.reserve(0, PURPOSE)?,
     };
     let diagram = &mut reachable.diagram;
-    let schedule = diagram.schedule(true);
+    let batches = diagram.batches(reachable.states)?;
     let (known, pending, distinct) = Default::default();
-    let mut builder = Builder { diagram, schedule, ranking, nodes, known, pending, distinct, source };
-    builder.source.transitions = builder.whole(Target::Under)?;
-    builder.known.clear();
-    builder.source.exits = builder.whole(|_| Target::Elsewhere)?;
+    let mut builder = Builder { diagram, ranking, nodes, known, pending, base: 0, distinct, source };
+    for batch in batches {
+        let schedule = builder.diagram.schedule_batch(&batch);
+        let transitions = builder.whole(&schedule, Target::Under)?;
+        let exits = builder.whole(&schedule, |_| Target::Elsewhere)?;
+        builder.source.parts.push(Part { transitions, exits, rate: batch.rate.as_ref().map(Program::new) });
+    }
     (builder.pending, builder.known, builder.distinct) = Default::default();
     builder.account()?;
     Ok(builder.source)
@@ -65,22 +72,20 @@ pub fn build(context: &Context, reachable: &mut Reachable, ranking: &Ranking, no
 
 impl Builder<'_> {
     /// From the bottom up, makes each node's pattern of the events that touch nothing above it.
-    fn whole(&mut self, target: fn(u32) -> Target) -> Result<usize> {
+    fn whole(&mut self, schedule: &Schedule, target: fn(u32) -> Target) -> Result<usize> {
+        self.known.clear();
         let ranking = self.ranking;
         let mut own = vec![0; ranking.terminal() as usize + 1];
-        let mut starts = Vec::new();
         for level in (0..ranking.depth()).rev() {
             for node in ranking.nodes_at(level) {
                 for edge in ranking.edges(node) {
                     let (child, offset) = (ranking.child(edge), ranking.offset(edge));
                     self.place(own[child as usize], offset, offset, ranking.count(child));
-                    starts.clear();
-                    starts.extend(self.schedule.starting(level as u32, ranking.value(edge)));
-                    for &start in &starts {
+                    for start in schedule.starting(level as u32, ranking.value(edge)) {
                         self.follow(start, level as u32, node, edge, target(node))?;
                     }
                 }
-                own[node as usize] = self.finish(0)?;
+                own[node as usize] = self.finish()?;
             }
         }
         Ok(own[Ranking::ROOT as usize] as usize)
@@ -101,11 +106,12 @@ impl Builder<'_> {
                 Target::Elsewhere if step.to == known_edge.value => (row, ranking.count(child), Target::Elsewhere),
                 _ => (row, ranking.count(child), Target::Anywhere),
             };
-            let next = step.next.times(relation.rate());
+            let next = self.diagram.focus(step.next.relation, known_edge.child);
+            let next = next.times(step.next.rate()).times(relation.rate());
             match (next.relation, target) {
-                (Relation::DONE, Target::Elsewhere) => {}
+                (Relation::DEAD, _) | (Relation::DONE, Target::Elsewhere) => {}
                 (Relation::DONE, _) if target == Target::Anywhere || target == Target::Under(child) => {
-                    self.pending.push(Entry { row, column, length, content: usable(next.rate())? });
+                    self.add_run(Entry { row, column, length, content: usable(next.rate())? });
                 }
                 _ => {
                     let pattern = self.block(next, level + 1, child, target)?;
@@ -124,11 +130,12 @@ impl Builder<'_> {
         if let Some(&pattern) = self.known.get(&(relation, node, target)) {
             return Ok(pattern);
         }
-        let base = self.pending.len();
+        let outer = std::mem::replace(&mut self.base, self.pending.len());
         for edge in self.ranking.edges(node) {
             self.follow(relation, level, node, edge, target)?;
         }
-        let pattern = self.finish(base)?;
+        let pattern = self.finish()?;
+        self.base = outer;
         self.known.insert((relation, node, target), pattern);
         Ok(pattern)
     }
@@ -136,14 +143,22 @@ impl Builder<'_> {
     fn place(&mut self, pattern: u32, row: u64, column: u64, length: u64) {
         match self.source.entries(pattern as usize) {
             [] => {}
-            [only] => self.pending.push(Entry { row: row + only.row, column: column + only.column, ..*only }),
+            &[only] => self.add_run(Entry { row: row + only.row, column: column + only.column, ..only }),
             _ => self.pending.push(Entry { row, column, length, content: -f64::from(pattern) }),
         }
     }
 
-    /// Makes a pattern of the pending entries from `base` on.
-    fn finish(&mut self, base: usize) -> Result<u32> {
-        let Self { pending, distinct, source, .. } = self;
+    /// Most runs continue one of the last few, and joining those at once keeps the list short.
+    #[inline]
+    fn add_run(&mut self, run: Entry) {
+        if !self.pending[self.base..].iter_mut().rev().take(RECENT).any(|before| before.absorbs(&run)) {
+            self.pending.push(run);
+        }
+    }
+
+    /// Makes a pattern of the innermost pending entries.
+    fn finish(&mut self) -> Result<u32> {
+        let &mut Self { ref mut pending, ref mut distinct, ref mut source, base, .. } = self;
         if pending.len() == base {
             return Ok(0);
         }
@@ -160,7 +175,7 @@ impl Builder<'_> {
         }
         join_runs(pending, base);
         let entries = &mut pending[base..];
-        entries.sort_unstable_by_key(|entry| entry.column);
+        entries.sort_unstable_by_key(|entry| (entry.column, entry.row, entry.content.to_bits()));
         let hash = FxBuildHasher.hash_one(bytemuck::cast_slice::<_, u64>(entries)) as u32;
         let is_same = |&(other, number): &(u32, u32)| other == hash && source.entries(number as usize) == entries;
         if let Some(&(_, number)) = distinct.find(FxBuildHasher.hash_one(hash), is_same) {
@@ -193,32 +208,20 @@ impl Builder<'_> {
     }
 }
 
-/// Joins the runs from `base` on that continue each other. No tile has use for a longer run than
-/// its width, and longer ones would defeat the search by reach.
+/// Joins the runs from `base` on that continue each other.
 fn join_runs(entries: &mut Vec<Entry>, base: usize) {
-    let diagonal = |entry: &Entry| (entry.row.wrapping_sub(entry.column), entry.content.to_bits());
-    entries[base..].sort_unstable_by_key(|entry| (diagonal(entry), entry.column));
+    let order =
+        |entry: &Entry| (entry.pattern().is_none()).then(|| (entry.diagonal(), entry.content.to_bits(), entry.column));
+    entries[base..].sort_unstable_by_key(order);
     let mut last = base;
     for position in base + 1..entries.len() {
-        let (before, entry) = (entries[last], entries[position]);
-        let continues = before.end() == entry.column && diagonal(&before) == diagonal(&entry);
-        if continues && entry.pattern().is_none() && before.length + entry.length <= MAX_TILE {
-            entries[last].length += entry.length;
-        } else {
+        let entry = entries[position];
+        if !entries[last].absorbs(&entry) {
             last += 1;
             entries[last] = entry;
         }
     }
     entries.truncate(last + 1);
-}
-
-/// Each factor's rate is positive and finite, but their product may not be.
-fn usable(rate: f64) -> Result<f64> {
-    if rate > 0.0 && rate.is_finite() {
-        return Ok(rate);
-    }
-    let size = if rate == 0.0 { "small" } else { "large" };
-    Err(Error::Input(format!("the rates of synchronised commands multiply to a rate too {size} for a double")))
 }
 
 fn too_intricate() -> Error {

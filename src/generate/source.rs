@@ -1,9 +1,13 @@
 //! Reads any range of columns out of the matrix's patterns.
 
+use super::varied::Weigher;
 use crate::context::Reservation;
 use crate::error::Result;
-use crate::store::{ColumnReader, ColumnSource, Columns, Run};
+use crate::expr::Program;
+use crate::states::Ranking;
+use crate::store::{ColumnReader, ColumnSource, Columns, MAX_TILE, Run};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A long pattern is searched in stretches of this many entries.
 pub const STRETCH: usize = 32;
@@ -28,6 +32,20 @@ impl Entry {
     pub fn end(&self) -> u64 {
         self.column + self.length
     }
+
+    pub fn diagonal(&self) -> u64 {
+        self.row.wrapping_sub(self.column)
+    }
+
+    /// Grows by `next` if that is a run which continues this one. No tile has use for a longer run
+    /// than its width, and longer ones would defeat the search by reach.
+    #[inline]
+    pub fn absorbs(&mut self, next: &Self) -> bool {
+        let continues = self.end() == next.column && self.diagonal() == next.diagonal() && self.content == next.content;
+        let joins = continues && next.pattern().is_none() && self.length + next.length <= MAX_TILE;
+        self.length += if joins { next.length } else { 0 };
+        joins
+    }
 }
 
 /// A block of the matrix that may occur in many places.
@@ -42,6 +60,15 @@ pub struct Pattern {
     pub reaches: usize,
 }
 
+/// The transitions of some of the model's events.
+pub struct Part {
+    pub transitions: usize,
+    /// A diagonal pattern of the rates at which states are left.
+    pub exits: usize,
+    /// What the rates of both patterns are still to be multiplied by, in the state that is left.
+    pub rate: Option<Program>,
+}
+
 /// The matrix as a hierarchy of shared blocks.
 pub struct Source {
     /// Number 0 is empty.
@@ -49,9 +76,9 @@ pub struct Source {
     pub(super) entries: Vec<Entry>,
     /// The last column that a pattern's entries touch, up to the end of a stretch.
     pub(super) reaches: Vec<u64>,
-    pub(super) transitions: usize,
-    /// A diagonal pattern of the rates at which states are left.
-    pub(super) exits: usize,
+    /// The matrix is their sum.
+    pub(super) parts: Vec<Part>,
+    pub(super) ranking: Arc<Ranking>,
     pub(super) memory: Reservation,
 }
 
@@ -103,19 +130,40 @@ impl Source {
 struct Reader<'a> {
     source: &'a Source,
     stack: Vec<Placed>,
+    unweighed: Vec<Run>,
+    weigher: Weigher,
 }
 
 impl ColumnSource for Source {
     fn reader(&self) -> Result<Box<dyn ColumnReader + '_>> {
-        Ok(Box::new(Reader { source: self, stack: Vec::new() }))
+        Ok(Box::new(Reader { source: self, stack: Vec::new(), unweighed: Vec::new(), weigher: Weigher::default() }))
+    }
+}
+
+impl Reader<'_> {
+    fn add<T>(
+        &mut self,
+        (root, rate): (usize, &Option<Program>),
+        columns: &Range<u64>,
+        out: &mut Vec<T>,
+        make: impl Fn(Run) -> T,
+    ) -> Result<()> {
+        let Self { source, stack, unweighed, weigher } = self;
+        let Some(rate) = rate else {
+            source.collect(root, columns, stack, out, make);
+            return Ok(());
+        };
+        unweighed.clear();
+        source.collect(root, columns, stack, unweighed, |run| run);
+        weigher.weigh(&source.ranking, rate, unweighed, |run| out.push(make(run)))
     }
 }
 
 impl ColumnReader for Reader<'_> {
     fn read(&mut self, columns: Range<u64>, out: &mut Columns) -> Result<()> {
-        let Self { source, stack } = self;
-        source.collect(source.transitions, &columns, stack, &mut out.runs, |run| run);
-        source.collect(source.exits, &columns, stack, &mut out.exits, |run| (run.column, run.length, run.rate));
-        Ok(())
+        self.source.parts.iter().try_for_each(|Part { transitions, exits, rate }| {
+            self.add((*transitions, rate), &columns, &mut out.runs, |run| run)?;
+            self.add((*exits, rate), &columns, &mut out.exits, |run| (run.column, run.length, run.rate))
+        })
     }
 }

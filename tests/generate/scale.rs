@@ -61,7 +61,7 @@ fn a_wide_variable_under_a_narrow_one_is_lifted() {
     assert_eq!(space.states(), 400_002u32.into());
     assert_eq!(space.transitions().unwrap(), 800_001u32.into());
     let (ranking, mut shown) = (space.into_plan().unwrap().ranking, [0; 3]);
-    ctmc::states::States::in_user_order(&ranking, 199_999, &mut shown).unwrap();
+    ctmc::states::States::in_user_order(&*ranking, 199_999, &mut shown).unwrap();
     assert_eq!(shown, [[0, 199_999], [0, 200_000], [1, 0]].map(|state| ranking.index_of(&state).unwrap()));
 }
 
@@ -169,5 +169,44 @@ fn rearranging_the_declared_order_keeps_the_direction_of_every_transition() {
         for (from, row) in breadth_first(&compile(text)).rows {
             assert!(row.keys().all(|to| from.cmp(to) == ranking.index_of(&from).cmp(&ranking.index_of(to))));
         }
+    }
+}
+
+#[test]
+fn rates_and_guards_may_differ_in_every_state() {
+    let walk = |down: &str| {
+        format!(
+            "ctmc formula place = x+25*y+625*z; module a x : [0..24]; y : [0..24];
+             [] x<24 -> 1+pow(place,0.5)-floor(pow(place,0.5)) : (x'=x+1) + mod(place,3) : true;
+             [] y<24 & x*x+y*y+z*z<900 -> mod(place,7) : (y'=y+1); [] y>0 -> {down} : (y'=y-1);
+             [up] true -> 1/(1+place) : true; [up] x>0 -> 2 : (x'=x-1); endmodule
+             module b z : [0..24]; [up] z<24 -> max(0,x*y-z*z/9) : (z'=z+1); endmodule"
+        )
+    };
+    let states = compare(&compile(&walk("place/(z+1)")), &mut Rng::with_seed(0));
+    assert!(states.is_some_and(|states| (10_000..25 * 25 * 25).contains(&states)), "{states:?}");
+    // A fault in one state among them all.
+    assert_eq!(compare(&compile(&walk("(place=7777 ? -1 : place)")), &mut Rng::with_seed(0)), None);
+}
+
+#[test]
+fn such_rates_take_no_memory() {
+    let step = |v: &str| format!("{v} : [0..69]; [] {v}<69 -> 1+1/(1+x+70*y+4900*z) : ({v}'={v}+1);");
+    let model = compile(&format!("ctmc module m {} endmodule", ["x", "y", "z"].map(step).join(" ")));
+    // One entry for each transition would take 64 MB.
+    let context = Context { memory: Budget::new(16 << 20), ..Context::default() };
+    assert_eq!(generate::explore(&context, &model).unwrap().into_plan().unwrap().tiling.states(), 343_000);
+}
+
+#[test]
+fn a_wide_variable_keeps_its_exceptions() {
+    for (range, top) in [("[-3000..3000]", 3000), ("int", 2500)] {
+        let text = format!(
+            "ctmc module a n : {range} init 0; on : bool; [] n<{top} & n!=1777 -> 2 : (n'=n+1) + 0.3 : (n'=min(n+3,{top}));
+             [] n>-700 & (on | n>=1234) -> 1.5+n/4000 : (n'=n-1); [] n>1000 & n<=2000 -> 0.1 : (n'=1500) & (on'=!on);
+             [both] n<100 -> 3 : (n'=n+2); [both] n>50 & n<900 -> 5 : (n'=n+2); [both] mod(n,97)=0 -> (n'=n<0 ? 0 : 5); endmodule
+             module b m : [0..2]; [both] true -> (m'=n>400 ? 2 : 1); endmodule"
+        );
+        assert!(compare(&compile(&text), &mut Rng::with_seed(0)).is_some_and(|states| states > 10_000));
     }
 }
