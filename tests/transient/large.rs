@@ -236,15 +236,58 @@ fn a_precision_below_rounding_is_reported() {
     assert_eq!(answer.shortfall, Some(Shortfall::Rounding));
 }
 
+/// Counts the reports, and cancels the job at one of them.
+struct Interrupter {
+    cancelled: Arc<AtomicBool>,
+    reports: AtomicU32,
+    last: u32,
+}
+
+impl Observer for Interrupter {
+    fn progress(&self, _: &Progress<'_>) {
+        self.cancelled.fetch_or(self.reports.fetch_add(1, Relaxed) == self.last, Relaxed);
+    }
+}
+
+fn saving_in(folder: &std::path::Path, last: u32) -> (Context, Arc<Interrupter>) {
+    let context = Context::default();
+    let observer = Arc::new(Interrupter { cancelled: context.cancelled.clone(), reports: AtomicU32::new(0), last });
+    let checkpoint = Some(Checkpoint::open(folder, "job", None).unwrap().into());
+    (Context { checkpoint, observer: Some(observer.clone()), ..context }, observer)
+}
+
+#[test]
+fn squaring_resumes_too() {
+    let rates = queue(150, 1000.0, 1001.0);
+    let run = |folder: &std::path::Path, last| {
+        let (context, observer) = saving_in(folder, last);
+        let (chain, level) = (engine_in(&context, 150, &rates), function(|at| at as f64));
+        let answers = transient(&chain, FIRST, &[0.7, 3e4], Reading::Cumulative, &[reward(&level)], goal(1e-11));
+        let found =
+            |answers: Vec<ctmc::analysis::Answer>| (answers[0].values[0], answers[1].values[0], answers[1].method);
+        (answers.map(found), observer.reports.load(Relaxed))
+    };
+    let [unbroken, broken] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let (whole, reports) = run(unbroken.path(), u32::MAX);
+    assert!(matches!(run(broken.path(), reports - 5).0, Err(Error::Cancelled)));
+    let (resumed, fewer) = run(broken.path(), u32::MAX);
+    assert_eq!(resumed.as_ref().unwrap(), &whole.unwrap());
+    assert!(resumed.unwrap().2 == "squaring" && fewer + 10 < reports, "{fewer} of {reports}");
+}
+
+#[test]
+fn a_start_far_from_equilibrium_does_not_slow_the_rest() {
+    // Two queues with a server for everyone fill at first, and are then reversible. Λt is 6,000.
+    let rates: Rates = (1..200).flat_map(|at| [(at - 1, at, 100.0), (at, at - 1, at as f64)]).collect();
+    let (states, all) = copies(200, &rates, 2);
+    let (chain, level) = (engine(states, &all), function(|at| (at % 200) as f64));
+    let answers = transient(&chain, FIRST, &[10.0], Reading::Instant, &[reward(&level)], goal(1e-6)).unwrap();
+    assert_close(answers[0].values[0], 100.0 * (1.0 - (-10f64).exp()));
+    assert!(chain.passes() < 2_400, "{} passes", chain.passes());
+}
+
 #[test]
 fn a_cancelled_run_resumes_to_the_same_answer() {
-    /// Cancels the job at its twentieth report.
-    struct Interrupter(Arc<AtomicBool>, AtomicU32);
-    impl Observer for Interrupter {
-        fn progress(&self, _: &Progress<'_>) {
-            self.0.fetch_or(self.1.fetch_add(1, Relaxed) == 20, Relaxed);
-        }
-    }
     let (states, all) = copies(8, &queue(8, 4.0, 6.0), 4);
     let run = |context: &Context, scale: f64| {
         let (chain, level) = (engine_in(context, states, &all), function(|at| (at % 8) as f64 * scale));
@@ -252,14 +295,8 @@ fn a_cancelled_run_resumes_to_the_same_answer() {
         answers.map(|answers| (answers[1].values[0], chain.passes()))
     };
     let folder = tempfile::tempdir().unwrap();
-    let saving = || Context {
-        checkpoint: Some(Checkpoint::open(folder.path(), "job", None).unwrap().into()),
-        ..Context::default()
-    };
-    let mut first = saving();
-    first.observer = Some(Arc::new(Interrupter(first.cancelled.clone(), AtomicU32::new(0))));
-    assert!(matches!(run(&first, 1.0), Err(Error::Cancelled)));
-    drop(first);
+    let saving = || saving_in(folder.path(), u32::MAX).0;
+    assert!(matches!(run(&saving_in(folder.path(), 20).0, 1.0), Err(Error::Cancelled)));
 
     let (whole, resumed) = (run(&Context::default(), 1.0).unwrap(), run(&saving(), 1.0).unwrap());
     assert!(resumed.0 == whole.0 && resumed.1 < whole.1, "{resumed:?} against {whole:?}");

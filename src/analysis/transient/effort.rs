@@ -36,6 +36,12 @@ impl Effort {
         Self { precision, allowance: precision / 512.0, tuning, prefers_squaring: false, squared: false, late: false }
     }
 
+    /// For probabilities, which are often small. A few more steps then spare a second attempt.
+    pub fn for_probabilities(precision: f64) -> Self {
+        let effort = Self::new(precision);
+        Self { allowance: effort.allowance / 128.0, ..effort }
+    }
+
     /// The name of the method that gave the result.
     pub fn method(&self) -> &'static str {
         if self.squared { "squaring" } else { "uniformization" }
@@ -84,6 +90,7 @@ impl Effort {
         let allowance = if bearable > 0.0 { bearable / 16.0 } else { self.allowance.powi(4) }.max(LEAST_ALLOWANCE);
         let tighter = allowance < self.allowance / 2.0;
         self.allowance = self.allowance.min(allowance);
+        self.tuning.informed = tighter && bearable > 0.0;
         let cancelled_terms = std::mem::take(&mut self.tuning.cancelled_terms);
         self.tuning.may_cancel &= tighter && allowance >= 1e-11;
         let can_square = !self.prefers_squaring && super::horizon::squaring_is_affordable(engine);

@@ -4,6 +4,7 @@
 use super::drain::Drain;
 use super::effort::Effort;
 use super::forecast::Forecast;
+use super::measures::within_time;
 use crate::analysis::Enclosure;
 use crate::bounds::{Bounds, gamma, mul_up};
 use crate::engine::Engine;
@@ -129,28 +130,30 @@ impl Way<'_> {
 
     /// Goes one leg, and gives the snapshots of the pending times within it, unless time ran out.
     fn advance(&mut self, start: Start<'_>, pending: &[f64], effort: &mut Effort) -> Result<Option<Arrival>> {
-        let (end, squaring) = self.plan(effort);
-        let continues = end < self.last;
-        let within = pending.iter().copied().take_while(|&time| time <= end);
-        let stops: Vec<f64> = within.chain(continues.then_some(end)).map(|time| time - self.now).collect();
-        // Each of many legs gets its share of the allowance.
-        let legs = if self.now == 0.0 && !continues { 1.0 } else { 16.0 + self.steps / 1e4 };
-        let leg = Leg { start, stops: &stops, continues, tolerance: self.allowance / legs };
-        let mut arrival = if squaring {
-            effort.squared = true;
-            match square(self.task, leg) {
-                Err(Error::TimeLimit) => {
-                    effort.late = true;
-                    return Ok(None);
-                }
-                arrival => arrival?,
+        let (mut end, squaring) = self.plan(effort);
+        effort.tuning.may_shorten = self.now == 0.0;
+        let mut arrival = loop {
+            let continues = end < self.last;
+            let within = pending.iter().copied().take_while(|&time| time <= end);
+            let stops: Vec<f64> = within.chain(continues.then_some(end)).map(|time| time - self.now).collect();
+            // Each of many legs gets its share of the allowance.
+            let legs = if self.now == 0.0 && !continues { 1.0 } else { 16.0 + self.steps / 1e4 };
+            let leg = Leg { start, stops: &stops, continues, tolerance: self.allowance / legs };
+            if squaring {
+                effort.squared = true;
+                let Some(arrival) = within_time(square(self.task, leg), effort)? else { return Ok(None) };
+                break arrival;
             }
-        } else {
             let done = [self.now, end].map(|time| time / self.last);
-            let arrival = expand(self.task, leg, &mut effort.tuning, done)?;
-            self.steps += steps(effort.tuning.drift, effort.tuning.rate * (end - self.now), effort.allowance);
-            arrival
+            if let Some(arrival) = expand(self.task, leg, &mut effort.tuning, done)? {
+                self.steps += steps(effort.tuning.drift, effort.tuning.rate * (end - self.now), effort.allowance);
+                break arrival;
+            }
+            // A chain far from equilibrium needs more drift than it does later.
+            end = self.now + power_of_two((end - self.now) / 8.0);
+            effort.tuning.may_shorten = false;
         };
+        let continues = end < self.last;
         effort.late |= arrival.late;
         arrival.snapshots =
             arrival.snapshots.into_iter().map(|found| self.since_origin(found)).collect::<Result<_>>()?;

@@ -27,7 +27,8 @@ pub fn transient(
     let mut graph_consulted = false;
     let limit = |precision, smallest| long_run_enclosure(engine, origin, smallest, Goal { precision, ..goal });
 
-    let mut effort = Effort::new(goal.precision);
+    let has_labels = measures.iter().any(|measure| measure.indicator);
+    let mut effort = if has_labels { Effort::for_probabilities(goal.precision) } else { Effort::new(goal.precision) };
     let (mut results, shortfall) = effort.refine_each(engine, sorted.len(), |effort, count| {
         let values = measures.iter().zip(&ranges).map(|(measure, range)| values_of(measure, *range));
         let probes: Vec<Probe<'_>> = values.map(|values| Probe::Expectation(values, reading)).collect();

@@ -11,6 +11,8 @@ use crate::methods::uniformization::Parts;
 
 /// Rounding leaves nothing to gain from asking for more than this in a probability.
 const FINEST: f64 = 1e-14;
+/// The trials on each side of a quantile from which it is guessed.
+const NEIGHBOURS: usize = 5;
 
 pub struct Passage {
     /// For each time, the probability of having reached the set by then.
@@ -145,6 +147,8 @@ struct Bracket {
     level: f64,
     before: (f64, f64),
     after: (f64, f64),
+    /// Where the quantile seems to lie, if the last trials say.
+    guess: f64,
 }
 
 impl Bracket {
@@ -156,7 +160,7 @@ impl Bracket {
             _ if level >= eventually.upper && level > at_once.upper => (end, end),
             _ => (start, end),
         };
-        Self { level, before, after }
+        Self { level, before, after, guess: f64::NAN }
     }
 
     fn bounds(&self) -> Bounds {
@@ -175,14 +179,33 @@ impl Bracket {
             (true, false) => (1..=32).map(|step| early * 2f64.powf(f64::from(step) / 16.0)).collect(),
             (false, true) => (1..=64).map(|step| late * 0.5f64.powi(step)).collect(),
             (true, true) => {
-                // Pairs that close in on the chord's guess, and the midpoint in case the guess is bad.
-                let guess = early + (late - early) * ((self.level - low) / (high - low)).clamp(0.0, 1.0);
+                // Pairs that close in on the guess, and the midpoint in case the guess is bad.
+                let chord = early + (late - early) * ((self.level - low) / (high - low)).clamp(0.0, 1.0);
+                let guess = if (early..late).contains(&self.guess) { self.guess } else { chord };
                 let offsets = std::iter::successors(Some(0.9 * precision * early), |offset| Some(2.0 * offset));
                 let offsets = offsets.take_while(|&offset| offset < late - early).take(60);
                 offsets.flat_map(|offset| [guess - offset, guess + offset]).chain([early.midpoint(late)]).collect()
             }
         };
         trials.into_iter().filter(|&time| early < time && time < late).collect()
+    }
+
+    /// Where the polynomial through the nearest trials meets the level. The curve is smooth, so
+    /// the next round mostly ends the search.
+    fn interpolate(&self, times: &[f64], values: &[Bounds]) -> f64 {
+        let middle = times.partition_point(|&time| time <= self.before.0);
+        let near = middle.saturating_sub(NEIGHBOURS)..times.len().min(middle + NEIGHBOURS);
+        let curve = |time: f64| -> f64 {
+            let others = |at| near.clone().filter(move |&other| other != at);
+            let basis =
+                |at| others(at).map(|other| (time - times[other]) / (times[at] - times[other])).product::<f64>();
+            near.clone().map(|at| values[at].value * basis(at)).sum()
+        };
+        let halve = |(early, late): (f64, f64), _| {
+            let middle = early.midpoint(late);
+            if curve(middle) < self.level { (middle, late) } else { (early, middle) }
+        };
+        (0..f64::MANTISSA_DIGITS).fold((self.before.0, self.after.0), halve).0
     }
 
     /// Returns whether the bracket shrank enough for another round to be worth its cost.
@@ -195,6 +218,8 @@ impl Bracket {
                 self.after = (time, value.value);
             }
         }
+        // Later trials crowd together, where a polynomial would magnify their errors.
+        self.guess = if early == 0.0 || late.is_infinite() { self.interpolate(times, values) } else { f64::NAN };
         self.after.0 - self.before.0 < 0.75 * (late - early) || self.before.0 > 2.0 * early
     }
 }

@@ -46,8 +46,11 @@ pub fn until(engine: &Engine, origin: Origin<'_>, paths: Until<'_>, goal: Goal) 
     let mut possible = None;
     let mut stalled = None;
 
-    let mut effort =
-        Effort::new(if paths.from > 0.0 && span.upper > 0.0 { goal.precision / 2.0 } else { goal.precision });
+    let mut effort = Effort::for_probabilities(if paths.from > 0.0 && span.upper > 0.0 {
+        goal.precision / 2.0
+    } else {
+        goal.precision
+    });
     let (value, shortfall) = effort.refine(engine, |effort| {
         let waited = (paths.from > 0.0).then(|| wait(engine, origin, &paths, goal, effort)).transpose()?;
         let start = waited.as_ref().map_or(start_of(origin), |(estimate, _)| estimate.as_start());

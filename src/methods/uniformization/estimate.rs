@@ -4,13 +4,14 @@ use super::Dynamics;
 use crate::bounds::{Bounds, add_down, add_up, gamma, mul_up, two_sum};
 use crate::engine::{Engine, Max, Sum, Vector, sum};
 use crate::error::Result;
+use serde::{Deserialize, Serialize};
 
 /// For a computed vector v ≥ 0 and the true vector p, state by state,
 ///
 /// factor.lower · v − a ≤ p ≤ factor.upper · v + b,
 ///
 /// for some a, b ≥ 0 with ‖a‖ ≤ surplus and ‖b‖ ≤ missing.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Slack {
     /// Holds 1, and is not negative.
     pub factor: Bounds,

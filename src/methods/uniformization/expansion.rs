@@ -27,6 +27,10 @@ use crate::states::StateFunction;
 const SHORT_RUN: f64 = 2e7;
 /// A term this many times as large as the start shows that the drift is too low.
 const BLOW_UP: f64 = 100.0;
+/// A rate that fails in fewer steps than this is far too low.
+const NEAR: f64 = 16.0;
+/// After this many steps, terms grow at their final pace.
+const SETTLED: usize = 32;
 
 /// What runs have learned about a chain. It affects their cost and their precision, never their proof.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +39,10 @@ pub struct Tuning {
     pub may_cancel: bool,
     /// Whether a run with such a drift has given a result.
     pub cancelled_terms: bool,
+    /// Whether a run may be given up for a shorter one, if it needs much drift.
+    pub may_shorten: bool,
+    /// Whether the tolerance rests on the size that the result is known to have.
+    pub informed: bool,
     /// The least Λ worth trying. Mass that reaches a faster state is dropped, and counted as missing.
     pub least_rate: f64,
     /// The Λ and the drift of the latest run.
@@ -48,7 +56,8 @@ pub fn steps(drift: f64, mean: f64, tolerance: f64) -> f64 {
 }
 
 /// Follows the leg step by step. `done` is the span of the progress bar that it covers.
-pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]) -> Result<Arrival> {
+/// Gives nothing if the leg should be shortened.
+pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]) -> Result<Option<Arrival>> {
     let dynamics = task.dynamics;
     let duration = leg.stops[leg.stops.len() - 1];
     let matrix = dynamics.engine.matrix();
@@ -59,31 +68,37 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
     // A chain far from equilibrium needs more drift than it does later, so each leg starts afresh.
     let mut least_drift = if tuning.may_cancel && !short { 0.0 } else { 1.0 };
     loop {
-        let mut rate = largest;
-        while !short && !dynamics.backward && rate / 2.0 >= at_start.max(tuning.least_rate).max(16.0 / duration) {
-            rate /= 2.0;
-        }
+        let lowered = at_start.max(tuning.least_rate).max(16.0 / duration);
+        let rate = if short || dynamics.backward || 1.15 * lowered > largest { largest } else { lowered };
         let [fewer, plain] = [least_drift, 1.0].map(|drift| steps(drift, rate * duration, leg.tolerance));
         let drift = if fewer < 0.75 * plain { least_drift } else { 1.0 };
         // Nothing cancels in uniformization, so a few more steps resolve much smaller values.
-        let tolerance = if drift < 1.0 { leg.tolerance } else { leg.tolerance * 1e-4 };
+        let tolerance = if drift < 1.0 || tuning.informed { leg.tolerance } else { leg.tolerance * 1e-4 };
         let (mut walk, inherited) = Walk::new(dynamics, leg.start, rate)?;
         let mut run = Run::new(task, Leg { tolerance, ..leg }, rate, drift)?;
         match run.step_through(&mut walk, done)? {
             Ending::TooSlow => {
-                (tuning.least_rate, least_drift) =
-                    (2.0 * rate, if least_drift < 1.0 { round_up(least_drift / 2.0) } else { 1.0 })
+                // Small increases pay where the rate nearly served, and finding that out cost little.
+                let is_near = (NEAR..fewer.min(plain) / 16.0).contains(&(run.trail.steps() as f64));
+                let factor = if is_near { 1.25 } else { 2.0 };
+                tuning.least_rate = factor * rate;
+                least_drift = if least_drift < 1.0 { round_up(least_drift / factor) } else { 1.0 };
             }
             Ending::BlewUp => {
                 // Terms grow at about the rate by which the drift falls short, though faster at first.
-                let more = (1.2 * run.trail.growth()).min(0.45 * (1.0 - drift));
-                least_drift = round_up(drift + more.max(0.1 * fewer / (rate * duration)));
+                let (mean, more) = (rate * duration, 1.2 * run.trail.growth());
+                let circulates = run.trail.steps() >= SETTLED && drift + more >= 1.0;
+                let more = if circulates { more } else { more.min(0.45 * (1.0 - drift)) };
+                least_drift = round_up(drift + more.max(0.1 * fewer / mean));
+                if tuning.may_shorten && least_drift * mean > 4.0 * spread(mean, leg.tolerance) {
+                    return Ok(None);
+                }
             }
             ending => {
                 drop(walk);
                 (tuning.rate, tuning.drift) = (rate, drift);
                 tuning.cancelled_terms |= drift < 1.0;
-                return run.arrive(inherited, ending == Ending::Late);
+                return run.arrive(inherited, ending == Ending::Late).map(Some);
             }
         }
     }
@@ -232,7 +247,9 @@ impl<'a> Run<'a> {
             let memory = q / p * [0.0, 2.0, 1.0][k.min(2)];
             // Terms that cancel may grow as their weights fall, and so may what is dropped from them.
             let shares = if drift < 1.0 { expected * self.last.most_visits(k) } else { 1.0 + mean };
-            let coefficients = Coefficients { rate, gain: 1.0 / (rate * p), memory, negligible: tolerance / shares };
+            let allowed = tolerance / shares;
+            let coefficients =
+                Coefficients { rate, gain: 1.0 / (rate * p), memory, negligible: allowed * self.trail.boldness };
             let sums = self.totals.iter_mut().filter(|_| !paired).filter_map(|total| {
                 let weights = [k - 1, k].map(|k| weight(&total.weights, total.reading, k, rate));
                 (weights != [0.0; 2]).then_some((&mut total.vector, weights))
@@ -240,6 +257,9 @@ impl<'a> Run<'a> {
             let probes = if k >= self.trail.first_watched { &watched[..] } else { &[] };
             let step = walk.step(&coefficients, sums.collect(), probes)?;
             self.trail.push(&step, self.last.visits(k));
+            if !self.task.dynamics.backward {
+                self.trail.adapt(step.negligible / allowed, expected / 8.0);
+            }
         }
         unreachable!("the weights end")
     }

@@ -3,6 +3,7 @@
 //! `expansion` steps through the matrix and serves any chain. `squaring` takes time logarithmic
 //! in t, on chains small enough for a dense matrix. Both work backward too, on a transposed matrix.
 
+mod dense;
 mod estimate;
 mod expansion;
 mod probe;

@@ -7,11 +7,13 @@
 //!
 //! Cost: n³ operations for each doubling of the time, and 32·n² bytes.
 
+use super::dense::{Dense, Wide};
 use super::{Arrival, Dynamics, Estimate, Leg, Moment, Reading, Slack, Task, UNDERFLOW};
 use crate::bounds::{add_up, div_up, gamma, mul_up, two_sum};
 use crate::context::Progress;
 use crate::engine::Engine;
 use crate::error::Result;
+use serde::{Deserialize, Serialize};
 
 const MOST_STATES: u64 = 2048;
 
@@ -21,7 +23,7 @@ pub fn squaring_cost(engine: &Engine, mean: f64) -> Option<f64> {
     let fits = states <= MOST_STATES && (1e-200..1e200).contains(&matrix.largest_exit_rate());
     (fits && engine.context().memory.try_reserve(matrix_bytes(engine)).is_some()).then(|| {
         let (n, entries) = (states as f64, (matrix.transitions() + states) as f64);
-        5000.0 + 2.0 * (n + 4.0) * (n * n * (2.0 + mean.max(1.0).log2()) + 30.0 * entries)
+        5000.0 + 0.5 * (n + 16.0) * (n * n * (2.0 + mean.max(1.0).log2()) + 30.0 * entries)
     })
 }
 
@@ -52,40 +54,39 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     let powers: Vec<Vec<f64>> =
         std::iter::successors(Some(start), |x| Some(entries.times(x))).take(terms + 1).collect();
 
-    // The part of each stop that is shorter than a step comes first.
-    let mut stops: Vec<[Vec<f64>; 2]> = leg.stops.iter().map(|time| short_time(&powers, time % step, step)).collect();
-    let [_, mut integral] = short_time(&powers, step, step);
     let integrates = task.needs(Reading::Cumulative);
-
     let operation = (n as f64 + engine.matrix().largest_in_degree() as f64 + 8.0).powi(2) * 2f64.powi(-103);
     let underflow = 16.0 * (n + terms) as f64 * dynamics.underflow();
-    let (mut relative, mut absolute) = (2.0 * terms as f64 * operation, add_up(tail, underflow));
-    let series_roundings = terms as u64 * (engine.matrix().largest_in_degree() + 8);
-    let mut slack = Slack::new(gamma(series_roundings + 8), absolute, 4.0 * absolute);
-    let mut matrix = if levels > 0 { entries.exponential(terms) } else { Dense::zeros(0) };
+    let moving = dynamics.moving.filter(|_| context.checkpoint.is_some()).map(|set| engine.digest(set)).transpose()?;
+    let record = engine.resumable(|| ("squaring", dynamics.backward, leg.stops, terms, integrates, &powers[0], moving));
+    let mut ladder = record.restore(&mut [])?.unwrap_or_else(|| {
+        let absolute = add_up(tail, underflow);
+        let series_roundings = terms as u64 * (engine.matrix().largest_in_degree() + 8);
+        let [_, integral] = short_time(&powers, step, step);
+        Ladder {
+            level: 0,
+            matrix: if levels > 0 { entries.exponential(terms) } else { Dense::zeros(0) },
+            relative: 2.0 * terms as f64 * operation,
+            absolute,
+            integral: integrates.then_some(integral),
+            // The part of each stop that is shorter than a step comes first.
+            stops: leg.stops.iter().map(|time| short_time(&powers, time % step, step)).collect(),
+            slack: Slack::new(gamma(series_roundings + 8), absolute, 4.0 * absolute),
+        }
+    });
 
-    for level in 0..levels {
-        let span = step * 2f64.powi(level);
-        for (_, [x, y]) in leg.stops.iter().zip(&mut stops).filter(|(time, _)| *time % (2.0 * span) >= span) {
-            *x = matrix.after(x, None);
-            if integrates {
-                *y = matrix.after(y, Some(&integral));
-            }
+    while ladder.level < levels {
+        let next = if ladder.level + 1 < levels { ladder.matrix.squared(context) } else { Ok(Dense::zeros(0)) };
+        let outcome = next.map(|next| ladder.climb(next, leg.stops, step, [operation, underflow]));
+        if record.is_due(2 * n) || (ladder.level == levels && leg.continues) {
+            record.save(&ladder, &[])?;
         }
-        let rounding = if relative < 5e-4 { relative * 1.001 + gamma(n as u64 + 5) } else { f64::INFINITY };
-        slack = Slack::new(rounding, absolute, absolute).over(2.0).after(slack, 1.0);
-        if level + 1 < levels {
-            if integrates {
-                integral = matrix.after(&integral, Some(&integral));
-            }
-            matrix = matrix.squared(|| context.keep_going())?;
-            absolute = add_up(mul_up(absolute, add_up(2.001 + 2.0 * relative, absolute)), underflow);
-            relative =
-                add_up(mul_up(relative, add_up(2.0, relative)), mul_up(operation, (1.0 + relative).powi(2) + 1.0));
-            let fraction = Some(f64::from(level + 1) / f64::from(levels));
-            context.progress(Progress { stage: "squaring", fraction, ..Progress::default() });
-        }
+        outcome?;
+        let fraction = Some(f64::from(ladder.level) / f64::from(levels));
+        context.progress(Progress { stage: "squaring", fraction, ..Progress::default() });
     }
+    drop(record);
+    let Ladder { stops, slack, .. } = ladder;
 
     let floor = underflow * f64::from(levels + 1);
     let own = slack.over(mul_up(powers[0].iter().sum(), 1.001)).plus(floor);
@@ -113,6 +114,42 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     Ok(arrival)
 }
 
+/// What has been worked out below one level.
+#[derive(Serialize, Deserialize)]
+struct Ladder {
+    level: i32,
+    /// E[level], with the relative and the absolute error of its rows.
+    matrix: Dense,
+    relative: f64,
+    absolute: f64,
+    /// That of the start over the span of `matrix`, if integrals are wanted.
+    integral: Option<Vec<f64>>,
+    /// For each stop, the vector and its integral at the part of its time that is shorter than that span.
+    stops: Vec<[Vec<f64>; 2]>,
+    slack: Slack,
+}
+
+impl Ladder {
+    /// Takes the stops through the matrix, and goes on to its square, which `operation` and `underflow` have added to.
+    fn climb(&mut self, square: Dense, times: &[f64], step: f64, [operation, underflow]: [f64; 2]) {
+        let (matrix, relative, absolute) = (&self.matrix, self.relative, self.absolute);
+        let span = step * 2f64.powi(self.level);
+        for (_, [x, y]) in times.iter().zip(&mut self.stops).filter(|(time, _)| *time % (2.0 * span) >= span) {
+            *x = matrix.after(x, None);
+            if let Some(integral) = &self.integral {
+                *y = matrix.after(y, Some(integral));
+            }
+        }
+        let rounding = if relative < 5e-4 { relative * 1.001 + gamma(matrix.states as u64 + 5) } else { f64::INFINITY };
+        self.slack = Slack::new(rounding, absolute, absolute).over(2.0).after(self.slack, 1.0);
+        self.integral = self.integral.as_deref().map(|integral| matrix.after(integral, Some(integral)));
+        self.absolute = add_up(mul_up(absolute, add_up(2.001 + 2.0 * relative, absolute)), underflow);
+        self.relative =
+            add_up(mul_up(relative, add_up(2.0, relative)), mul_up(operation, (1.0 + relative).powi(2) + 1.0));
+        (self.matrix, self.level) = (square, self.level + 1);
+    }
+}
+
 /// The vector at a time of at most one step, and its integral, from the vectors x·B^k.
 fn short_time(powers: &[Vec<f64>], time: f64, step: f64) -> [Vec<f64>; 2] {
     // weights[k] is the Poisson probability of k + 1 divided by the mean, before it is normalised.
@@ -130,31 +167,6 @@ fn short_time(powers: &[Vec<f64>], time: f64, step: f64) -> [Vec<f64>; 2] {
     }
     y.iter_mut().for_each(|value| *value *= time);
     [x, y]
-}
-
-/// A number as the sum of two doubles.
-#[derive(Clone, Copy)]
-struct Wide(f64, f64);
-
-impl Wide {
-    const INVERSE_E: Self = Self(0.367_879_441_171_442_33, -1.242_875_367_278_836_3e-17);
-
-    fn inverse(whole: usize) -> Self {
-        let (whole, high) = (whole as f64, 1.0 / whole as f64);
-        Self(high, (-high).mul_add(whole, 1.0) / whole)
-    }
-
-    /// The product with `other`, not normalised (Dekker), which vectorises on any processor.
-    #[inline(always)]
-    fn times(self, other: Self) -> Self {
-        let halves = |value: f64| {
-            let scaled = value * 134_217_729.0;
-            let high = scaled - (scaled - value);
-            (high, value - high)
-        };
-        let ((a, b), (c, d), product) = (halves(self.0), halves(other.0), self.0 * other.0);
-        Self(product, (((a * c - product) + a * d + b * c) + b * d) + (self.0 * other.1 + self.1 * other.0))
-    }
 }
 
 /// The entries of B, as `(from, to, value)`.
@@ -192,68 +204,11 @@ impl Entries {
     fn exponential(&self, terms: usize) -> Dense {
         let mut sum = Dense::zeros(self.states);
         for k in (1..=terms + 1).rev() {
-            let mut next = Dense::zeros(self.states);
-            for state in 0..self.states {
-                let at = state * (self.states + 1);
-                Wide(next.high[at], next.low[at]) = Wide::INVERSE_E;
-            }
+            let mut next = Dense::diagonal(self.states, Wide::INVERSE_E);
             let inverse = Wide::inverse(k);
             self.entries.iter().for_each(|&(from, to, entry)| next.add_row(from, entry.times(inverse), &sum, to));
             sum = next.normalised();
         }
         sum
-    }
-}
-
-/// A square matrix, by rows.
-struct Dense {
-    states: usize,
-    high: Vec<f64>,
-    low: Vec<f64>,
-}
-
-impl Dense {
-    fn zeros(states: usize) -> Self {
-        Self { states, high: vec![0.0; states * states], low: vec![0.0; states * states] }
-    }
-
-    /// Adds `factor` times a row of `other` to a row.
-    fn add_row(&mut self, row: usize, factor: Wide, other: &Self, other_row: usize) {
-        let n = self.states;
-        let sums = self.high[row * n..][..n].iter_mut().zip(&mut self.low[row * n..][..n]);
-        let terms = other.high[other_row * n..][..n].iter().zip(&other.low[other_row * n..][..n]);
-        for ((high, low), (&term_high, &term_low)) in sums.zip(terms) {
-            let product = factor.times(Wide(term_high, term_low));
-            let (sum, remainder) = two_sum(*high, product.0);
-            (*high, *low) = (sum, *low + (remainder + product.1));
-        }
-    }
-
-    fn normalised(mut self) -> Self {
-        self.high.iter_mut().zip(&mut self.low).for_each(|(high, low)| (*high, *low) = two_sum(*high, *low));
-        self
-    }
-
-    fn squared(&self, keep_going: impl Fn() -> Result<()>) -> Result<Self> {
-        let n = self.states;
-        let mut square = Self::zeros(n);
-        for row in 0..n {
-            if row % 16 == 0 {
-                keep_going()?;
-            }
-            for middle in (0..n).filter(|middle| self.high[row * n + middle] != 0.0) {
-                square.add_row(row, Wide(self.high[row * n + middle], self.low[row * n + middle]), self, middle);
-            }
-        }
-        Ok(square.normalised())
-    }
-
-    /// x times the matrix, plus `offset`.
-    fn after(&self, x: &[f64], offset: Option<&[f64]>) -> Vec<f64> {
-        let mut y = offset.map_or_else(|| vec![0.0; self.states], <[f64]>::to_vec);
-        for (row, factor) in self.high.chunks(self.states).zip(x) {
-            y.iter_mut().zip(row).for_each(|(sum, entry)| *sum += factor * entry.max(0.0));
-        }
-        y
     }
 }

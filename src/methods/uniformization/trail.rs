@@ -24,6 +24,10 @@ pub struct Trail {
     dropped: Vec<f64>,
     /// The error so far from states that are faster than the rate.
     pub too_fast: f64,
+    /// Few tiles come near their share of what a step may drop, so the shares are raised by this factor.
+    pub boldness: f64,
+    /// What the steps so far were allowed to drop and did not, in steps.
+    unspent: f64,
     /// For each step from `first_watched` on, the two parts of each of `columns` probes.
     series: Vec<[f64; 2]>,
     pub first_watched: usize,
@@ -35,7 +39,7 @@ impl Trail {
     pub fn new(rate: f64, drift: f64, first_watched: usize, columns: usize, steps: usize) -> Self {
         let series = Vec::with_capacity(steps.saturating_sub(first_watched) * columns);
         let (norms, dropped) = (Vec::with_capacity(steps + 1), Vec::with_capacity(steps));
-        Self { rate, drift, norms, dropped, too_fast: 0.0, series, first_watched, columns }
+        Self { rate, drift, norms, dropped, too_fast: 0.0, boldness: 1.0, unspent: 0.0, series, first_watched, columns }
     }
 
     pub fn steps(&self) -> usize {
@@ -47,6 +51,14 @@ impl Trail {
         self.norms.push(step.kept);
         self.dropped.push(step.negligible + step.too_fast);
         self.too_fast += visits * step.too_fast;
+    }
+
+    /// Sets the boldness, up to `most`, once a step has dropped the share `spent` of what it was allowed.
+    pub fn adapt(&mut self, spent: f64, most: f64) {
+        self.unspent += 0.5 - spent;
+        let factor = if spent < 0.25 { 1.05 } else { 0.9 };
+        // A step drops at most half its allowance times the boldness, so the credit never runs out.
+        self.boldness = (self.boldness * factor).min(most).min(2.0 * self.unspent).max(1.0);
     }
 
     /// The logarithm of the factor by which the terms have lately grown in a step.
