@@ -1,0 +1,224 @@
+#!/usr/bin/env python3
+"""Run the models of benches/models at several sizes through every command, beside Storm's fast mode.
+
+    models.py [--storm STORM.py] [--python PATH] [--models a,b] [--sizes 1e3,1e5] [--jobs solve,check] [--cap SECONDS]
+
+Each row is a model at one size. A cell gives ctmc's seconds, for the whole process with default options, and after a
+slash Storm's for the same question, without Python's start. Every route to a number must give overlapping bounds:
+the model, its store, its reduced store, its exported file and the Python module. Storm proves nothing, so its values
+are only reported where they stray. The exit status is 1 if ctmc fails, disagrees with itself, or is the slower.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+SIZES = ["1e3", "1e5", "1e6", "1e7"]
+# The N that comes nearest to each size. The fleet grows 25-fold with each step, to 4 million states.
+MODELS = {
+    "backoff": [10, 37, 68, 122],
+    "cache": [6, 12, 18, 27],
+    "fleet": [2, 3, 4, 4],
+    "lattice": [9, 45, 99, 214],
+    "reservoir": [1_000, 100_000, 1_000_000, 10_000_000],
+    "retrial": [100, 10_000, 100_000, 1_000_000],
+    "seirs": [16, 82, 180, 390],
+    "spares": [2, 7, 11, 18],
+    "storage": [16, 82, 180, 390],
+    "toggle": [31, 315, 999, 3161],
+}
+TIME = 10
+LONG_RUN = {"event": 'S=? [ "event" ]', "amount": 'R{"amount"}=? [ S ]'}
+AT_TIME = {"event": f'P=? [ F[{TIME},{TIME}] "event" ]', "amount": f'R{{"amount"}}=? [ I={TIME} ]'}
+ACCUMULATED = f'R{{"amount"}}=? [ C<={TIME} ]'
+REACHED = f'P=? [ F<={TIME} "event" ]'
+# Storm's fast mode aims at an absolute error of 1e-6 between iterates.
+STORM_STRAYS = 1e-3
+FROM_PYTHON = f"""
+import json, sys, ctmc_solver
+solution = ctmc_solver.transient(sys.argv[1], {TIME}, constants={{"N": sys.argv[2]}}, distribution=False)
+print(json.dumps({{"states": solution.states, "results": [result._asdict() for result in solution.results]}}))
+"""
+
+Output = dict[str, Any]
+
+
+@dataclass
+class Run:
+    seconds: float
+    output: Output | None = None
+    failure: str = ""
+
+    def __str__(self) -> str:
+        if self.output is not None:
+            return f"{self.seconds:.2g}" if self.seconds < 10 else f"{self.seconds:.0f}"
+        return "failed" if self.failure else f">{self.seconds:g}"
+
+
+def run(command: list[str], cap: float) -> Run:
+    started = time.perf_counter()
+    try:
+        done = subprocess.run(command, check=False, capture_output=True, text=True, timeout=cap)
+    except subprocess.TimeoutExpired:
+        return Run(cap)
+    seconds = time.perf_counter() - started
+    if done.returncode != 0:
+        return Run(seconds, failure=f"status {done.returncode}: {done.stderr.strip()[-200:]}")
+    return Run(seconds, json.loads(done.stdout.splitlines()[-1]))
+
+
+@dataclass
+class Case:
+    """One model at one size. Each job runs ctmc once, and Storm where it can answer the same question."""
+
+    model: Path
+    size: int
+    folder: Path
+    args: argparse.Namespace
+    states: int | None = None
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    storm_runs: dict[tuple[str, ...], Run] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def ctmc(self, *words: object) -> Run:
+        return run([self.args.ctmc, *map(str, words), "--json", "-q"], self.args.cap)
+
+    def on_model(self, command: str, *words: object) -> Run:
+        found = self.ctmc(command, self.model, *words, "-c", f"N={self.size}")
+        if found.output is not None and command != "compare":
+            self.count(found.output["original_states" if command == "reduce" else "states"])
+        return found
+
+    def count(self, states: int) -> None:
+        if self.states not in (None, int(states)):
+            self.faults.append(f"{states} states, after {self.states}")
+        self.states = int(states)
+
+    def agree(self, found: Run, properties: list[str]) -> Run:
+        """Intersect the bounds of each result with those that other routes gave."""
+        for name, result in zip(properties, found.output["results"], strict=True) if found.output else ():
+            lower, upper = self.bounds.get(name, (result["lower"], result["upper"]))
+            self.bounds[name] = lower, upper = max(lower, result["lower"]), min(upper, result["upper"])
+            if lower > upper:
+                self.faults.append(f"the bounds on {name} do not overlap")
+        return found
+
+    def storm(self, *properties: str) -> Run | None:
+        if self.args.storm is None or properties in self.storm_runs:
+            return self.storm_runs.get(properties)
+        query = [str(self.model), "-c", f"N={self.size}", *(word for name in properties for word in ("-p", name))]
+        found = run([self.args.python, str(self.args.storm), "--mode", "fast", *query], self.args.cap)
+        self.storm_runs[properties] = found
+        if found.output is None:
+            return found
+        found.seconds = found.output["build_seconds"] + found.output["solve_seconds"]
+        # Asked for one probability, Storm explores no further than its target.
+        if REACHED not in properties:
+            self.count(found.output["states"])
+        elif 2 * found.output["states"] < (self.states or 0):
+            self.remarks.append(f"Storm needs only {found.output['states']:,} states for {REACHED}")
+        for name, value in zip(properties, found.output["values"], strict=True):
+            lower, upper = self.bounds.get(name, (value, value))
+            if not lower - STORM_STRAYS * max(1, lower) <= value <= upper + STORM_STRAYS * max(1, upper):
+                self.remarks.append(f"Storm gives {value:.6g} for {name}, which is {upper:.6g}")
+        return found
+
+    def query(self, file: str) -> Run:
+        """Ask a file that an earlier job wrote."""
+        return self.agree(self.ctmc("check", self.folder / file, "-p", ACCUMULATED), [ACCUMULATED])
+
+    def write(self, command: str, file: str) -> Run:
+        written = self.on_model(command, "-o", self.folder / file)
+        if written.output is not None and self.args.reread and (failure := self.query(file).failure):
+            self.faults.append(f"reading what {command} wrote: {failure}")
+        return written
+
+    def ask(self, properties: list[str], *words: object) -> tuple[Run, Run | None]:
+        return self.agree(self.on_model(*map(str, words)), properties), self.storm(*properties)
+
+    def passage(self) -> Run:
+        found = self.on_model("transient", "--until", "event", "-t", TIME)
+        if found.output is not None:
+            found.output["results"] = found.output["results"][:1]
+        return self.agree(found, [REACHED])
+
+    def compare(self) -> Run:
+        # Status 4, a difference, counts as a failure.
+        other = self.folder / "reduced.ctmc"
+        return self.on_model("compare", other if other.exists() else self.model)
+
+    def python(self) -> Run:
+        found = run([self.args.python, "-c", FROM_PYTHON, str(self.model), str(self.size)], self.args.cap)
+        return self.agree(found, list(AT_TIME.values()))
+
+
+JOBS: dict[str, Callable[[Case], tuple[Run, Run | None]]] = {
+    "info": lambda case: (case.on_model("info"), case.storm()),
+    "generate": lambda case: (case.write("generate", "chain.ctmc"), case.storm()),
+    "solve": lambda case: case.ask(list(LONG_RUN.values()), "solve", "--steady-state"),
+    "transient": lambda case: case.ask(list(AT_TIME.values()), "transient", "-t", TIME),
+    "cumulative": lambda case: case.ask([ACCUMULATED], "transient", "-t", TIME, "--cumulative", "-m", "amount"),
+    "check": lambda case: case.ask([REACHED], "check", "-p", REACHED),
+    "passage": lambda case: (case.passage(), None),
+    "reduce": lambda case: (case.write("reduce", "reduced.ctmc"), None),
+    "compare": lambda case: (case.compare(), None),
+    "export": lambda case: (case.write("export", "chain.umb"), None),
+    "python": lambda case: (case.python(), None),
+}
+
+
+def cell(case: Case, job: str) -> str:
+    ours, storm = JOBS[job](case)
+    if ours.failure:
+        case.faults.append(f"{job}: {ours.failure}")
+    elif storm is not None and storm.output is not None and ours.seconds > storm.seconds:
+        case.faults.append(f"{job}: slower than Storm")
+    return str(ours) if storm is None else f"{ours} / {storm}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+
+    def choose(option: str, known: list[str], default: list[str]) -> None:
+        def names(text: str) -> list[str]:
+            if unknown := set(text.split(",")) - set(known):
+                raise argparse.ArgumentTypeError(f"{', '.join(unknown)}: not among {', '.join(known)}")
+            return text.split(",")
+
+        parser.add_argument(option, type=names, default=default, help=f"of {','.join(known)}")
+
+    choose("--models", list(MODELS), list(MODELS))
+    choose("--sizes", SIZES, ["1e3", "1e5", "1e7"])
+    choose("--jobs", list(JOBS), [job for job in JOBS if job != "python"])
+    parser.add_argument("--ctmc", default="target/release/ctmc")
+    parser.add_argument("--storm", type=Path, help="the script that runs Storm, as for race.py")
+    parser.add_argument("--python", default=sys.executable, help="an interpreter that has stormpy and ctmc_solver")
+    parser.add_argument("--cap", type=float, default=60, help="the seconds after which a run is ended")
+    parser.add_argument("--no-reread", dest="reread", action="store_false", help="leave written files unchecked")
+    args = parser.parse_args()
+
+    print(f"| Model | N | States | {' | '.join(args.jobs)} |\n" + "|---" * (3 + len(args.jobs)) + "|", flush=True)
+    cases = []
+    for name in args.models:
+        for size in dict.fromkeys(MODELS[name][SIZES.index(size)] for size in args.sizes):
+            with tempfile.TemporaryDirectory() as folder:
+                case = Case(Path(__file__).parent.parent / "benches/models" / f"{name}.sm", size, Path(folder), args)
+                cells = [cell(case, job) for job in args.jobs]
+            print(f"| {name} | {size} | {case.states or 0:,} | {' | '.join(cells)} |", flush=True)
+            cases.append(case)
+    for case in cases:
+        for line in [*case.remarks, *(f"FAULT: {fault}" for fault in case.faults)]:
+            print(f"{case.model.stem} N={case.size}: {line}")
+    sys.exit(any(case.faults for case in cases))
+
+
+if __name__ == "__main__":
+    main()
