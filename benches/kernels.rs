@@ -1,13 +1,19 @@
-//! Times a sweep and a uniformization step beside one sprs product on the same matrix.
+//! Times a sweep, a uniformization step and a product beside one sprs product on the same matrix.
 //!
-//!     cargo bench --bench kernels -- [MODEL_OR_MATRIX [NAME=VALUE]...]...
+//!     cargo bench --bench kernels -- [--stream=SIZE] [INPUT [NAME=VALUE]...]...
+//!
+//! An input is a model, a matrix file, or `random:STATES:DEGREE` for a chain with no structure. With
+//! `--stream`, a sweep under that memory cap is timed beside direct reads of the store and a sweep in memory.
 
-use ctmc::context::Context;
+use ctmc::Compressed;
+use ctmc::context::{Budget, Context};
 use ctmc::engine::{Direction, Engine, Recurrence, Sweep, Vector};
+use ctmc::formats::Importer;
 use ctmc::prism::Constants;
 use ctmc::simd::Level;
 use ctmc::store::{Matrix, Store};
 use std::error::Error;
+use std::path::Path;
 use std::time::Instant;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -20,7 +26,24 @@ fn fastest(runs: usize, mut work: impl FnMut() -> Outcome<()>) -> Outcome<f64> {
     })
 }
 
+/// The sum of `degree` random permutations, with a rate of its own for each transition.
+fn random(context: &Context, states: usize, degree: usize) -> Outcome<Store> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut indices, mut targets) = (vec![0; states * degree], Vec::from_iter(0..states as u32));
+    for place in 0..degree {
+        random.shuffle(&mut targets);
+        indices[place..].iter_mut().step_by(degree).zip(&targets).for_each(|(index, &target)| *index = target);
+    }
+    let values: Vec<f64> = indices.iter().map(|_| 0.1 + random.f64()).collect();
+    let starts: Vec<usize> = (0..=states).map(|state| state * degree).collect();
+    let matrix = Compressed { by_columns: false, starts: &starts, indices: &indices, values: &values };
+    Ok(Importer::new(context, None).finish_with(matrix, &Default::default())?)
+}
+
 fn load(context: &Context, input: &str, constants: &Constants) -> Outcome<Store> {
+    if let Some((states, degree)) = input.strip_prefix("random:").and_then(|sizes| sizes.split_once(':')) {
+        return random(context, states.parse()?, degree.parse()?);
+    }
     Ok(if input.ends_with(".sm") {
         ctmc::generate::store(context, &ctmc::prism::compile(input, &std::fs::read_to_string(input)?, constants)?)?
     } else {
@@ -31,12 +54,20 @@ fn load(context: &Context, input: &str, constants: &Constants) -> Outcome<Store>
 /// The product by rows of the transpose, with 32-bit indices: the fastest way that sprs has.
 fn time_sprs(matrix: &Matrix) -> Outcome<f64> {
     let states = matrix.states() as usize;
-    let mut triples = sprs::TriMatI::<f64, u32>::new((states, states));
+    let (mut starts, mut indices, mut rates) = (vec![0; states + 1], Vec::new(), Vec::new());
     matrix.for_each_tile(|tile| {
-        tile.for_each_entry(|from, to, rate| triples.add_triplet(to as usize, from as usize, rate));
+        let mut entries = Vec::new();
+        tile.for_each_entry(|from, to, rate| entries.push((to as usize, from as u32, rate)));
+        entries.sort_by_key(|&(to, from, _)| (to, from));
+        for same in entries.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            starts[same[0].0 + 1] += 1;
+            indices.push(same[0].1);
+            rates.push(same.iter().map(|entry| entry.2).sum::<f64>());
+        }
         Ok(())
     })?;
-    let transpose = triples.to_csr::<u32>();
+    (0..states).for_each(|state| starts[state + 1] += starts[state]);
+    let transpose = sprs::CsMatI::<f64, u32>::new((states, states), starts, indices, rates);
     let (x, mut y) = (vec![1.0; states], vec![0.0; states]);
     fastest(5, || {
         sprs::prod::mul_acc_mat_vec_csr(transpose.view(), &x[..], std::hint::black_box(&mut y[..]));
@@ -53,8 +84,8 @@ fn ones(engine: &Engine) -> Outcome<Vector> {
     Ok(x)
 }
 
-/// A sweep forward, a sweep backward, and a step.
-fn time_kernels(engine: &Engine) -> Outcome<[f64; 3]> {
+/// A sweep forward, a sweep backward, a step, and a product.
+fn time_kernels(engine: &Engine) -> Outcome<[f64; 4]> {
     let mut x = ones(engine)?;
     let mut sweep = |direction| fastest(12, || Ok(engine.sweep(&Sweep { direction, ..Sweep::default() }, &mut x)?));
     let (forward, backward) = (sweep(Direction::Forward)?, sweep(Direction::Backward)?);
@@ -62,24 +93,72 @@ fn time_kernels(engine: &Engine) -> Outcome<[f64; 3]> {
     let mut iterates = engine.iterates(ones(engine)?)?;
     let step =
         fastest(12, || Ok(engine.recur::<()>(&Recurrence::plain(rate), &mut iterates, Vec::new(), None).map(drop)?))?;
-    Ok([forward, backward, step])
+    let mut y = engine.vector()?;
+    let product = fastest(12, || {
+        Ok(engine.product(&x, [&mut y], [], |flows, [y], []| {
+            y.copy_from_slice(flows.inflow);
+            Ok(())
+        })?)
+    })?;
+    Ok([forward, backward, step, product])
 }
 
-fn run(input: &str, constants: &Constants) -> Outcome<()> {
+/// Reads all of a file past the page cache, in large pieces on two threads.
+#[cfg(target_os = "linux")]
+fn read_directly(path: &Path) -> Outcome<()> {
+    use std::os::unix::fs::{FileExt, OpenOptionsExt};
+    const PIECE: u64 = 8 << 20;
+    let file = std::fs::File::options().read(true).custom_flags(libc::O_DIRECT).open(path)?;
+    let read = |first: u64| {
+        let mut buffer = memmap2::MmapMut::map_anon(PIECE as usize)?;
+        (first..file.metadata()?.len()).step_by(2 * PIECE as usize).try_for_each(|at| file.read_at(&mut buffer, at).map(drop))
+    };
+    let (even, odd) = rayon::join(|| read(0), || read(PIECE));
+    Ok(even.and(odd)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_directly(_: &Path) -> Outcome<()> {
+    Err("direct reads need Linux".into())
+}
+
+/// The three take turns, since a disk's speed drifts.
+fn time_streaming(context: &Context, store: Store, cap: u64) -> Outcome<()> {
+    let folder = tempfile::tempdir_in(context.scratch_folder())?;
+    let (path, capped) = (folder.path().join("store"), Context { memory: Budget::new(cap), ..Context::default() });
+    store.save(context, &path)?;
+    let engines = [Engine::new(context, store.matrix)?, Engine::new(&capped, Store::open(&capped, &path)?.matrix)?];
+    let (mut vectors, mut best) = ([ones(&engines[0])?, ones(&engines[1])?], [f64::INFINITY; 3]);
+    for _ in 0..5 {
+        for ((engine, x), best) in engines.iter().zip(&mut vectors).zip(&mut best) {
+            *best = best.min(fastest(1, || Ok(engine.sweep(&Sweep::default(), x)?))?);
+        }
+        best[2] = best[2].min(fastest(1, || read_directly(&path))?);
+    }
+    let ([memory, streamed, read], megabytes) = (best, path.metadata()?.len() >> 20);
+    println!("  reading {megabytes} MiB {read:.3} s, a sweep in memory {memory:.3} s, streamed {streamed:.3} s");
+    println!("  streaming takes {:.2} times the longer of the two", streamed / memory.max(read));
+    Ok(())
+}
+
+fn run(input: &str, constants: &Constants, cap: Option<u64>) -> Outcome<()> {
     let context = Context::default();
     let start = Instant::now();
-    let matrix = load(&context, input, constants)?.matrix;
-    let built = start.elapsed().as_secs_f64();
+    let store = load(&context, input, constants)?;
+    let (matrix, built) = (store.matrix.clone(), start.elapsed().as_secs_f64());
     let each = |amount: f64| amount / matrix.transitions() as f64;
     println!(
-        "{input}: {} states, {} transitions, built in {built:.3} s; {:.3} bytes each on disk, {:.3} in memory",
+        "{input}: {} states, {} transitions, built in {built:.3} s; {:.3} bytes each stored, {:.3} in memory",
         matrix.states(),
         matrix.transitions(),
         each(matrix.stored_bytes()? as f64),
         each(matrix.unpacked_bytes() as f64)
     );
+    if let Some(cap) = cap {
+        return time_streaming(&context, store, cap);
+    }
     let peer = time_sprs(&matrix)?;
-    println!("  ns per transition (times as fast as sprs, at {:.3}): forward, backward, step", each(peer * 1e9));
+    println!("  ns per transition (times as fast as sprs, at {:.3}): forward, backward, step, product", each(peer * 1e9));
     let all = context.thread_count();
     let settings = Level::available().map(|level| (level, all)).chain([(Level::widest(), 1)]);
     for (level, threads) in settings {
@@ -102,5 +181,6 @@ fn main() -> Outcome<()> {
     if cases.is_empty() {
         return Err("name a model and its constants, or a matrix file".into());
     }
-    cases.iter().try_for_each(|(input, constants)| run(input, constants))
+    let cap = std::env::args().find_map(|word| word.strip_prefix("--stream=").map(ctmc::parse_size)).transpose()?;
+    cases.iter().try_for_each(|(input, constants)| run(input, constants, cap))
 }

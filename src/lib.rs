@@ -31,7 +31,7 @@
 //! | A chain from | |
 //! |---|---|
 //! | a model, a Petri net, a matrix file or a store | [`Solver::load`] |
-//! | a sprs matrix | [`Solver::load_matrix`] |
+//! | a sprs matrix, or any compressed rows or columns | [`Solver::load_matrix`], [`ChainBuilder::finish_with`] |
 //! | `(from, to, rate)` in any order | [`Solver::load_transitions`], [`Solver::builder`] |
 //! | your own rules | [`Solver::load_model`] |
 //!
@@ -50,6 +50,8 @@ pub mod context;
 
 #[doc(hidden)]
 pub mod simd;
+
+mod zeros;
 
 #[doc(hidden)]
 pub mod bounds;
@@ -120,4 +122,5 @@ pub use model::{Definition, Event, Factor, Label, Model, Reward, Rule, Start, Va
 pub use num_bigint::BigUint;
 pub use prism::Constants;
 pub use ranks::{Buffers, Communicator, Loopback, RankStats, Ranks, SharedMemory};
+pub use rows::Compressed;
 pub use {rayon, sprs};

@@ -8,6 +8,7 @@ use crate::formats::{self, ImportOptions, Importer, InitialChoice, StateValues};
 use crate::generate::{self, StateSpace};
 use crate::model::{Model, Vocabulary};
 use crate::prism::Properties;
+use crate::rows::Compressed;
 use crate::store::Store;
 use num_bigint::BigUint;
 use sprs::{CsMatViewI, SpIndex};
@@ -225,6 +226,19 @@ impl ChainBuilder {
     pub fn finish(self) -> Result<Chain> {
         Ok(Chain::of_store(self.importer.finish(&self.options)?, self.started))
     }
+
+    /// Adds the entries of `matrix`, and finishes. With no other entries, this is the quickest way to a chain.
+    ///
+    /// ```
+    /// let rates = ctmc::Compressed { by_columns: false, starts: &[0, 1, 2], indices: &[1, 0], values: &[1.0, 3.0] };
+    /// let solver = ctmc::Solver::new();
+    /// let chain = solver.builder(None).finish_with::<i32, i32>(rates)?;
+    /// assert_eq!(solver.build(&chain)?.transitions, Some(2));
+    /// # Ok::<(), ctmc::Error>(())
+    /// ```
+    pub fn finish_with<I: SpIndex, P: SpIndex>(self, matrix: Compressed<'_, I, P>) -> Result<Chain> {
+        Ok(Chain::of_store(self.importer.finish_with(matrix, &self.options)?, self.started))
+    }
 }
 
 /// Making chains, and writing them out.
@@ -265,9 +279,8 @@ impl Solver {
         if rows != columns {
             return Err(Error::Input(format!("the matrix is {rows} by {columns}, and must be square")));
         }
-        let mut builder = self.builder(Some(rows as u64));
-        matrix.iter().try_for_each(|(&rate, (from, to))| builder.push(from.index() as u64, to.index() as u64, rate))?;
-        builder.finish()
+        let (by_columns, starts) = (matrix.is_csc(), &*matrix.proper_indptr());
+        self.builder(None).finish_with(Compressed { by_columns, starts, indices: matrix.indices(), values: matrix.data() })
     }
 
     /// Generates the matrix now. The solution has the sizes, and no results.

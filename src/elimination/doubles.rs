@@ -19,6 +19,7 @@ impl Problem<'_> {
         let entry = |side: Side, index: usize, node: usize| {
             product.vectors(side)[index][node].shifted(if side == Side::Rewards { clock(scales[node]) } else { 0 })
         };
+        context.keep_going()?;
         let totals = [Side::Sources, Side::Rewards].map(|side| -> Vec<Wide> {
             let total = |index| (0..scales.len()).map(|node| entry(side, index, node)).sum();
             (0..product.vectors(side).len()).map(total).collect()
@@ -41,6 +42,7 @@ impl Problem<'_> {
             Err(Halt::Lingers(position)) => return Ok(Err(Some(plan.nodes[position]))),
             Err(Halt::Failed(error)) => return Err(error),
         };
+        context.keep_going()?;
         let solutions = product.rewards.len().max(1);
         let shares = if job.kept_side().is_some() { share } else { 2 * share };
         let stays: f64 = outcome.values[solutions * self.length()..].iter().sum();

@@ -5,6 +5,7 @@
 //! that set, it gives bN, the time spent in each state; Nf, the reward until the set is left; or bNf.
 
 mod assembly;
+mod band;
 mod buffer;
 mod dissection;
 mod doubles;
@@ -21,6 +22,7 @@ mod system;
 mod trees;
 mod wide;
 
+pub use band::stationary_in_band;
 pub use buffer::Buffer;
 pub use magnitude::Magnitude;
 pub use solve::{Arithmetic, Product, Solution, Solver};

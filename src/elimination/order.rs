@@ -54,6 +54,7 @@ impl Order {
             if distances[0][start as usize] != UNSEEN {
                 continue;
             }
+            context.keep_going()?;
             spread(links, start, &mut distances[0], &mut component);
             let levels = component.chunk_by(|&a, &b| distances[0][a as usize] == distances[0][b as usize]);
             let band_work: f64 = levels.map(|level| (level.len() as f64).powi(3)).sum();

@@ -108,6 +108,7 @@ impl Solver<'_> {
             }
         }
         loop {
+            self.context.keep_going()?;
             // A cycle starts in the reference state, and ends on returning there.
             let mut source = Buffer::<Wide>::zeros(self.context, system.size())?;
             let mut stops = Buffer::zeros(self.context, system.size())?;

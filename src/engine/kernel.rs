@@ -106,41 +106,53 @@ impl<'a> Operands<'a> {
 
     /// The flow into one column of a plain tile.
     #[inline(always)]
-    fn gather_plain(&self, plain: &Plain<'_>, at: usize) -> f64 {
+    fn gather_plain<const FORWARD: bool>(&self, plain: &Plain<'_>, at: usize) -> f64 {
         let entries = plain.ends[at] as usize..plain.ends[at + 1] as usize;
         if entries.len() > STRETCH {
-            self.gather_long_plain(plain, entries)
+            self.gather_long_plain::<FORWARD>(plain, entries)
         } else {
-            self.gather_entries(plain, entries)
+            self.gather_entries::<FORWARD>(plain, entries)
         }
     }
 
     #[inline(never)]
-    fn gather_long_plain(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
+    fn gather_long_plain<const FORWARD: bool>(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
         let mut total = Sum::default();
         for first in entries.clone().step_by(STRETCH) {
-            total.add(self.gather_entries(plain, first..entries.end.min(first + STRETCH)));
+            total.add(self.gather_entries::<FORWARD>(plain, first..entries.end.min(first + STRETCH)));
         }
         total.total()
     }
 
     #[inline(always)]
-    fn gather_entries(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
+    fn gather_entries<const FORWARD: bool>(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
         match plain.rows {
-            Rows::Narrow(rows) => self.weigh(&rows[entries.clone()], &plain.rates[entries]),
-            Rows::Wide(rows) => self.weigh(&rows[entries.clone()], &plain.rates[entries]),
+            Rows::Narrow(rows) => self.weigh::<_, FORWARD>(&rows[entries.clone()], &plain.rates[entries]),
+            Rows::Wide(rows) => self.weigh::<_, FORWARD>(&rows[entries.clone()], &plain.rates[entries]),
         }
     }
 
     #[inline(always)]
-    fn weigh<Row: Copy + Into<u64>>(&self, rows: &[Row], rates: &[f64]) -> f64 {
-        let mut total = 0.0;
-        for (&row, rate) in rows.iter().zip(rates) {
+    fn weigh<Row: Copy + Into<u64>, const FORWARD: bool>(&self, rows: &[Row], rates: &[f64]) -> f64 {
+        let flow = |row: Row, rate: f64| {
             // SAFETY: unpacking the block checked the row. Another thread may be sweeping it.
             let entry = unsafe { &*self.origin.add(row.into() as usize).cast::<AtomicU64>() };
-            total += rate * f64::from_bits(entry.load(Ordering::Relaxed));
+            rate * f64::from_bits(entry.load(Ordering::Relaxed))
+        };
+        // Among so many scattered loads, the processor does not keep ahead of these two lists.
+        let fetch = |rows: &[Row], rates: &[f64]| {
+            fetch_line(rows.as_ptr().wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
+            fetch_line(rates.as_ptr().wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
+        };
+        let ((row_lines, last_rows), (rate_lines, last_rates)) = (rows.as_chunks::<LANES>(), rates.as_chunks::<LANES>());
+        let mut total = 0.0;
+        for (rows, rates) in row_lines.iter().zip(rate_lines) {
+            fetch(rows, rates);
+            let pair = |at: usize| flow(rows[at], rates[at]) + flow(rows[at + 1], rates[at + 1]);
+            total += (pair(0) + pair(2)) + (pair(4) + pair(6));
         }
-        total
+        fetch(last_rows, last_rates);
+        last_rows.iter().zip(last_rates).fold(total, |total, (&row, &rate)| total + flow(row, rate))
     }
 
     /// `flows`, for a sliced tile whose columns are no longer than a stretch.
@@ -163,7 +175,7 @@ impl<'a> Operands<'a> {
         };
         let mut inflow = [0.0; LANES];
         for (column, inflow) in (at..self.width).zip(&mut inflow) {
-            *inflow = self.gather_plain(plain, column);
+            *inflow = self.gather_plain::<true>(plain, column);
         }
         (simd.pack(inflow), exit)
     }
@@ -282,7 +294,7 @@ impl Relax<'_> {
                 let (extra, scale) = (simd.unpack(extra), simd.unpack(scale));
                 for step in 0..lanes {
                     let lane = if FORWARD { step } else { lanes - 1 - step };
-                    let value = (operands.gather_plain(plain, at + lane) + extra[lane]) * scale[lane];
+                    let value = (operands.gather_plain::<FORWARD>(plain, at + lane) + extra[lane]) * scale[lane];
                     // SAFETY: the entry is this tile's own.
                     unsafe { AtomicU64::from_ptr(operands.own.add(at + lane).cast()) }
                         .store(value.to_bits(), Ordering::Relaxed);

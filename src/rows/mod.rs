@@ -1,14 +1,18 @@
 //! Turns transitions in any order into columns, by an external sort under the memory cap.
 
 mod columns;
+mod compressed;
 mod redirect;
 mod renumber;
+mod resident;
 mod seams;
 mod shelf;
 mod sort;
 mod spool;
 
+pub use compressed::Compressed;
 pub use renumber::{Numbering, renumber};
+pub use resident::{Resident, RowSums, into_resident};
 pub use shelf::Entry;
 pub use sort::{Cursor, Item, Sorted};
 pub use spool::Spool;
@@ -19,6 +23,39 @@ use crate::store::Matrix;
 
 /// No sum of rates up to this can overflow.
 pub const LARGEST_RATE: f64 = 1e290;
+
+/// Transitions that can be gone through several times.
+pub trait Transitions {
+    /// At least their number.
+    fn length(&self) -> u64;
+
+    fn for_each(&self, visit: impl FnMut(Entry)) -> Result<()>;
+
+    /// Up to `most` pairs of states whose first lies less than `width` past a multiple of `stride`,
+    /// a power of two. Those first states ascend.
+    fn sample(&self, stride: usize, width: usize, most: usize) -> Result<Vec<(u64, u64)>>;
+}
+
+impl Transitions for Spool {
+    fn length(&self) -> u64 {
+        self.length()
+    }
+
+    fn for_each(&self, visit: impl FnMut(Entry)) -> Result<()> {
+        self.for_each(visit)
+    }
+
+    fn sample(&self, stride: usize, width: usize, most: usize) -> Result<Vec<(u64, u64)>> {
+        let mut pairs = Vec::new();
+        self.for_each(|entry| {
+            if entry.from as usize & (stride - 1) < width && pairs.len() < most {
+                pairs.push((entry.from, entry.to));
+            }
+        })?;
+        pairs.sort_by_key(|&(from, _)| from);
+        Ok(pairs)
+    }
+}
 
 /// Reserves memory for a better numbering or tiling of so many states, or does without. Ranks
 /// that will share the chain must number it alike, so they all get it or none does.

@@ -7,11 +7,12 @@
 //! of the model before it moves another, and does so in the same order each time. Where all rates
 //! differ it becomes breadth-first, which at least keeps neighbours close.
 
-use super::spool::Spool;
+use super::Transitions;
 use crate::context::{Context, Progress, Reservation};
 use crate::error::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 
 /// Smaller chains fit the processor's cache, and take no time in any order.
 const WORTHWHILE_STATES: u64 = 1 << 14;
@@ -25,6 +26,7 @@ const LANES: usize = 8;
 /// Costs are measured on this many stretches of states.
 const SAMPLES: usize = 32;
 const SAMPLE_STATES: usize = 256;
+const MOST_SAMPLED: usize = 1 << 17;
 
 /// A permutation of the states.
 pub struct Numbering {
@@ -36,17 +38,35 @@ pub struct Numbering {
 /// An order that the caller knows, as the old numbers in their new sequence.
 type Suggestion<'a> = &'a dyn Fn() -> Result<Option<Vec<u32>>>;
 
-/// Renumbers the transitions if that pays and there is memory to find out.
+/// Whether a short search finds nearly every transition to lead somewhere new. A model's events
+/// commute, so its paths soon meet again, whatever the numbering.
+pub(super) fn spreads_at_random<I: Iterator<Item = u32>>(states: u64, others: impl Fn(u32) -> I) -> bool {
+    if !(WORTHWHILE_STATES..u64::from(u32::MAX)).contains(&states) {
+        return false;
+    }
+    let start = (states / 2) as u32;
+    let (mut seen, mut queue) = (FxHashSet::from_iter([start]), VecDeque::from([(start, start)]));
+    let (most, mut followed) = ((states as usize / 16).min(4096), 0);
+    while let Some((state, parent)) = queue.pop_front().filter(|_| followed < most) {
+        for next in others(state).filter(|&next| next != state && next != parent).take(most / 16) {
+            followed += 1;
+            queue.extend(seen.insert(next).then_some((next, state)));
+        }
+    }
+    10 * seen.len() > 9 * followed && 3 * queue.len() > most
+}
+
+/// A better numbering, if there is one that pays and there is memory to find it.
 pub fn renumber(
     context: &Context,
-    transitions: &mut Spool,
+    transitions: &impl Transitions,
     states: u64,
     suggest: Suggestion<'_>,
 ) -> Result<Option<Numbering>> {
     if !(WORTHWHILE_STATES..u64::from(u32::MAX)).contains(&states) {
         return Ok(None);
     }
-    let given = Sample::of_spool(transitions, states)?.cost();
+    let given = Sample(transitions.sample(Sample::stride(states as usize), SAMPLE_STATES, MOST_SAMPLED)?).cost();
     if given.diagonals <= GOOD_ENOUGH {
         return Ok(None);
     }
@@ -71,10 +91,6 @@ pub fn renumber(
     let Some((new_of_old, old_of_new)) = best else { return Ok(None) };
     drop(graph);
     held.resize(8 * states, "the states' order")?;
-    transitions.rewrite(|entry| {
-        (entry.from, entry.to) = (new_of_old[entry.from as usize].into(), new_of_old[entry.to as usize].into());
-        true
-    })?;
     Ok(Some(Numbering { new_of_old, old_of_new, _held: held }))
 }
 
@@ -99,16 +115,6 @@ impl Sample {
         (states / SAMPLES).next_power_of_two()
     }
 
-    fn of_spool(transitions: &Spool, states: u64) -> Result<Self> {
-        let (mask, mut pairs) = (Self::stride(states as usize) as u64 - 1, Vec::new());
-        transitions.for_each(|entry| {
-            if entry.from & mask < SAMPLE_STATES as u64 && pairs.len() < 1 << 17 {
-                pairs.push((entry.from, entry.to));
-            }
-        })?;
-        Ok(Self(pairs))
-    }
-
     fn of_graph(graph: &Graph, old_of_new: &[u32], new_of_old: &[u32]) -> Self {
         let states = old_of_new.len();
         let sampled =
@@ -116,18 +122,24 @@ impl Sample {
         let pairs = sampled.flat_map(|new| {
             graph.row(old_of_new[new]).iter().map(move |edge| (new as u64, new_of_old[edge.target as usize].into()))
         });
-        Self(pairs.take(1 << 17).collect())
+        Self(pairs.take(MOST_SAMPLED).collect())
     }
 
     fn cost(&self) -> Cost {
-        let distinct = |key: &dyn Fn(u64, u64) -> (u64, u64)| {
-            let keys: rustc_hash::FxHashSet<_> = self.0.iter().map(|&(from, to)| key(from, to)).collect();
-            keys.len() as f64 / self.0.len().max(1) as f64
-        };
         Cost {
-            diagonals: distinct(&|from, to| (from / LANES as u64, to.wrapping_sub(from))),
-            cache_lines: distinct(&|from, to| (from / SAMPLE_STATES as u64, to / LANES as u64)),
+            diagonals: self.distinct(|from, to| (from / LANES as u64, to.wrapping_sub(from))),
+            cache_lines: self.distinct(|from, to| (from / SAMPLE_STATES as u64, to / LANES as u64)),
         }
+    }
+
+    /// About how many different keys there are for each transition. Equal keys come close together.
+    fn distinct(&self, key: impl Fn(u64, u64) -> (u64, u64)) -> f64 {
+        let mut recent = vec![0u32; 1 << 14];
+        let is_new = |&(from, to): &(u64, u64)| {
+            let hash = FxBuildHasher.hash_one(key(from, to)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            usize::from(std::mem::replace(&mut recent[(hash >> 50) as usize], hash as u32 | 1) != hash as u32 | 1)
+        };
+        self.0.iter().map(is_new).sum::<usize>() as f64 / self.0.len().max(1) as f64
     }
 }
 
@@ -146,7 +158,7 @@ struct Edge {
 }
 
 impl Graph {
-    fn new(transitions: &Spool, states: usize) -> Result<Self> {
+    fn new(transitions: &impl Transitions, states: usize) -> Result<Self> {
         let mut starts = vec![0; states + 2];
         transitions.for_each(|entry| starts[entry.from as usize + 2] += 1)?;
         for state in 1..starts.len() {

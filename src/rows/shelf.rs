@@ -1,10 +1,10 @@
 //! Where chunks of entries are kept: in memory while there is room, and then in a scratch file.
 
 use crate::context::{Context, Reservation};
-use crate::error::{AtPath, Error, Result};
+use crate::error::{AtPath, Result};
 use crate::states::reserve_optional;
+use crate::zeros::Zeros;
 use bytemuck::{Pod, Zeroable};
-use memmap2::MmapMut;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 /// The most entries in a chunk.
 pub(super) const CHUNK: usize = 1024;
 const LARGEST_SLAB: u64 = 4 << 20;
+/// An allocator would keep the memory of larger slabs from the solver afterwards.
 const LARGEST_HEAP_SLAB: usize = 256 << 10;
 
 /// A transition, or any other record that is to be sorted by `to`.
@@ -25,41 +26,8 @@ pub struct Entry {
 
 /// Room for many chunks, given back when the last of them goes.
 enum Slab {
-    Memory { bytes: RwLock<Bytes>, _held: Reservation },
+    Memory { bytes: RwLock<Zeros<u8>>, _held: Reservation },
     Disk { file: Arc<File>, context: Context, _held: Reservation },
-}
-
-/// Large slabs are mapped, because an allocator would keep the memory from the solver afterwards.
-/// Small ones are not, because fresh pages cost more than solving a small chain.
-enum Bytes {
-    Heap(Vec<u64>),
-    Mapped(MmapMut),
-}
-
-impl Bytes {
-    fn new(size: usize) -> Result<Self> {
-        if size <= LARGEST_HEAP_SLAB {
-            return Ok(Self::Heap(vec![0; size / 8]));
-        }
-        let pages = MmapMut::map_anon(size).map_err(|error| Error::Resources(format!("out of memory: {error}")))?;
-        #[cfg(target_os = "linux")]
-        let _ = pages.advise(memmap2::Advice::HugePage);
-        Ok(Self::Mapped(pages))
-    }
-
-    fn get(&self) -> &[u8] {
-        match self {
-            Self::Heap(words) => bytemuck::cast_slice(words),
-            Self::Mapped(pages) => pages,
-        }
-    }
-
-    fn get_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Heap(words) => bytemuck::cast_slice_mut(words),
-            Self::Mapped(pages) => pages,
-        }
-    }
 }
 
 /// Hands out room to any number of spools.
@@ -110,7 +78,7 @@ impl Stock {
         let index = (size / FULL_CHUNK + 1) * 2 * size_of::<Chunk>() as u64;
         self.total += size;
         if let Some(held) = reserve_optional(context, (size + index) as usize) {
-            let bytes = Bytes::new(size as usize)?;
+            let bytes = Zeros::mapped_from(LARGEST_HEAP_SLAB + 1, size as usize)?;
             return Ok((Arc::new(Slab::Memory { bytes: RwLock::new(bytes), _held: held }), 0..size));
         }
         let held = context.memory.reserve(index, "sorting the transitions")?;
@@ -131,7 +99,7 @@ impl Chunk {
         match &*self.slab {
             Slab::Memory { bytes, .. } => {
                 let mut bytes = bytes.write().unwrap_or_else(PoisonError::into_inner);
-                bytes.get_mut()[self.offset as usize..][..entries.len()].copy_from_slice(entries);
+                bytes[self.offset as usize..][..entries.len()].copy_from_slice(entries);
                 Ok(())
             }
             Slab::Disk { file, context, .. } => {
@@ -145,7 +113,7 @@ impl Chunk {
         match &*self.slab {
             Slab::Memory { bytes, .. } => {
                 let bytes = bytes.read().unwrap_or_else(PoisonError::into_inner);
-                visit(bytemuck::cast_slice(&bytes.get()[self.offset as usize..][..self.count * size_of::<Entry>()]))
+                visit(bytemuck::cast_slice(&bytes[self.offset as usize..][..self.count * size_of::<Entry>()]))
             }
             Slab::Disk { file, context, .. } => {
                 buffer.resize(self.count, Entry::zeroed());

@@ -5,7 +5,9 @@
 //! slice's groups is its *pattern*. Offsets, eight-lane rates, patterns and exit rates all repeat,
 //! so the block holds each once. A tile without that structure is *plain*: rows and rates by column.
 
+use super::source::Tiling;
 use crate::simd::{Eight, LANES};
+use std::ops::Range;
 
 /// Ids in a block have 16 bits.
 pub const MAX_IDS: usize = 1 << 16;
@@ -79,7 +81,7 @@ impl Pattern {
     }
 
     #[inline(always)]
-    pub fn range(self) -> std::ops::Range<usize> {
+    pub fn range(self) -> Range<usize> {
         self.start as usize..self.start as usize + usize::from(self.length)
     }
 }
@@ -91,6 +93,13 @@ pub struct Slice {
     pub exits: u16,
 }
 
+impl Slice {
+    #[inline(always)]
+    pub(super) fn from_bits(ids: u32) -> Self {
+        Self { pattern: ids as u16, exits: (ids >> 16) as u16 }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct TileHead {
     pub first: u64,
@@ -100,7 +109,7 @@ pub(super) struct TileHead {
     pub first_plain_column: Option<u32>,
 }
 
-/// Only `unpack` fills one, and it checks every id and offset, so kernels need not.
+/// Every id and offset has passed `check`, so kernels need not look.
 #[derive(Default)]
 pub struct Block {
     pub(super) first_tile: usize,
@@ -123,6 +132,36 @@ pub struct Block {
     pub(super) narrow_rows: Vec<u32>,
     pub(super) wide_rows: Vec<u64>,
     pub(super) plain_rates: Vec<f64>,
+}
+
+impl Block {
+    /// Returns the numbers of slices and of plain columns.
+    pub(super) fn lay_out_tiles(
+        &mut self,
+        tiling: &Tiling,
+        tiles: Range<usize>,
+        are_plain: impl Iterator<Item = bool>,
+    ) -> (usize, usize) {
+        self.first_tile = tiles.start;
+        self.tiles.clear();
+        let (mut slices, mut plain_columns) = (0, 0);
+        for (columns, is_plain) in tiles.map(|tile| tiling.columns(tile)).zip(are_plain) {
+            let width = (columns.end - columns.start) as u32;
+            let first_plain_column = is_plain.then_some(plain_columns);
+            self.tiles.push(TileHead { first: columns.start, width, first_slice: slices, first_plain_column });
+            slices += width.div_ceil(LANES as u32);
+            plain_columns += if is_plain { width } else { 0 };
+        }
+        (slices as usize, plain_columns as usize)
+    }
+
+    /// The memory that it takes.
+    pub(super) fn bytes(&self) -> u64 {
+        let ids = self.slices.len() + self.groups.len() + self.diagonal_ids.len() + self.column_ends.len();
+        let numbers = self.offsets.len() + self.diagonals.len() + self.wide_rows.len() + self.plain_rates.len();
+        let tables = size_of_val(&self.tiles[..]) + size_of_val(&self.patterns[..]) + self.lanes.len();
+        (4 * (ids + self.narrow_rows.len()) + 8 * numbers + 64 * (self.rates.len() + self.exits.len()) + tables) as u64
+    }
 }
 
 /// Bit k is set if lane k is not zero.

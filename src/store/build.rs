@@ -1,6 +1,5 @@
 //! Threads read a source's tiles and write them as blocks.
 
-use super::directory::BlockEntry;
 use super::draft::Draft;
 use super::encode::Encoder;
 use super::ledger::{Ledger, Part};
@@ -9,7 +8,7 @@ use super::source::{ColumnReader, ColumnSource, Columns, Run, Tiling};
 use super::split::Split;
 use super::survey;
 use crate::context::{Context, Key};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::simd::LANES;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -33,36 +32,17 @@ impl Matrix {
     ) -> Result<Self> {
         let ranks = context.ranks.as_ref().filter(|ranks| ranks.would_split(tiling.states()));
         let split = ranks.map(|ranks| survey::split(context, ranks, &tiling, source)).transpose()?;
-        Self::build_split(context, &tiling, split.as_ref(), source, key)
+        Build::new(context, &tiling, split.as_ref(), key)?.run(source)
+    }
+
+    /// A matrix whose blocks stay in memory, and are packed only if it is saved. No ranks share it.
+    pub fn build_resident(context: &Context, tiling: &Tiling, source: &dyn ColumnSource) -> Result<Self> {
+        Build { is_resident: true, ..Build::new(context, tiling, None, None)? }.run(source)
     }
 
     /// A matrix with the tiles of this one, and the same owners, so that the two can share vectors.
     pub fn build_alike(&self, context: &Context, source: &dyn ColumnSource) -> Result<Self> {
-        Self::build_split(context, self.tiling(), self.split(), source, None)
-    }
-
-    fn build_split(
-        context: &Context,
-        tiling: &Tiling,
-        split: Option<&Split>,
-        source: &dyn ColumnSource,
-        key: Option<Key>,
-    ) -> Result<Self> {
-        let build = Build { context, tiling, ledger: Ledger::open(context, tiling, split, key)? };
-        let (mut stretches, finished) = (stretches(tiling, split), build.ledger.finished());
-        stretches.retain(|stretch| !finished.contains(&stretch.start));
-        let workers = match stretches.len() {
-            0 | 1 => 1,
-            count => count.min(context.thread_count()).min((context.memory.available() / (2 * WORKSPACE)) as usize),
-        };
-        let next = AtomicUsize::new(0);
-        let outcome = context.fan_out(workers, |_| {
-            let queue = std::iter::from_fn(|| stretches.get(next.fetch_add(1, Ordering::Relaxed)).cloned());
-            let outcome = source.reader().and_then(|mut reader| build.work(&mut *reader, queue));
-            outcome.inspect_err(|_| next.store(stretches.len(), Ordering::Relaxed))
-        });
-        outcome.and(build.ledger.save())?;
-        build.ledger.into_matrix()
+        Build::new(context, self.tiling(), self.split(), None)?.run(source)
     }
 
     /// A small matrix from `(from, to, rate)` in any order.
@@ -112,10 +92,34 @@ fn stretches(tiling: &Tiling, split: Option<&Split>) -> Vec<Range<usize>> {
 struct Build<'a> {
     context: &'a Context,
     tiling: &'a Tiling,
+    split: Option<&'a Split>,
     ledger: Ledger<'a>,
+    is_resident: bool,
 }
 
-impl Build<'_> {
+impl<'a> Build<'a> {
+    fn new(context: &'a Context, tiling: &'a Tiling, split: Option<&'a Split>, key: Option<Key>) -> Result<Self> {
+        Ok(Self { context, tiling, split, ledger: Ledger::open(context, tiling, split, key)?, is_resident: false })
+    }
+
+    fn run(self, source: &dyn ColumnSource) -> Result<Matrix> {
+        let context = self.context;
+        let (mut stretches, finished) = (stretches(self.tiling, self.split), self.ledger.finished());
+        stretches.retain(|stretch| !finished.contains(&stretch.start));
+        let workers = match stretches.len() {
+            0 | 1 => 1,
+            count => count.min(context.thread_count()).min((context.memory.available() / (2 * WORKSPACE)) as usize),
+        };
+        let next = AtomicUsize::new(0);
+        let outcome = context.fan_out(workers, |_| {
+            let queue = std::iter::from_fn(|| stretches.get(next.fetch_add(1, Ordering::Relaxed)).cloned());
+            let outcome = source.reader().and_then(|mut reader| self.work(&mut *reader, queue));
+            outcome.inspect_err(|_| next.store(stretches.len(), Ordering::Relaxed))
+        });
+        outcome.and(self.ledger.save())?;
+        self.ledger.into_matrix()
+    }
+
     fn work(&self, reader: &mut dyn ColumnReader, queue: impl Iterator<Item = Range<usize>>) -> Result<()> {
         const PURPOSE: &str = "writing the store";
         let (mut encoder, mut draft, mut content) = (Encoder::default(), Draft::default(), Columns::default());
@@ -131,10 +135,9 @@ impl Build<'_> {
                     self.finish_block(first_tile..tile, &mut draft, &mut part)?;
                     first_tile = tile;
                 }
-                content.runs.clear();
-                content.exits.clear();
+                content.clear();
                 reader.read(columns, &mut content)?;
-                let tile_bytes = (size_of_val(&content.runs[..]) + size_of_val(&content.exits[..])) as u64;
+                let tile_bytes = (size_of::<Run>() * (content.runs.len() + content.singles.len()) + size_of_val(&content.exits[..])) as u64;
                 let needed = 2 * tile_bytes + WORKSPACE.min(self.tiling.states() * 256);
                 held.resize(held.bytes().max(needed), PURPOSE)?;
                 let encoded = encoder.encode(self.tiling, tile, &mut content, &mut draft)?;
@@ -150,8 +153,12 @@ impl Build<'_> {
     }
 
     fn finish_block(&self, tiles: Range<usize>, draft: &mut Draft, part: &mut Part) -> Result<()> {
-        let (bytes, unpacked_bytes) = draft.pack(self.tiling.states());
-        let (length, checksum) = (bytes.len() as u64, crc32fast::hash(&bytes));
-        self.ledger.place(BlockEntry { tiles, position: 0, length, checksum, unpacked_bytes }, bytes, part)
+        if self.is_resident {
+            let block = draft.finish(self.tiling, tiles.clone());
+            block.check(self.tiling.states()).map_err(|damage| Error::Input(format!("the matrix is not valid: {damage}")))?;
+            return self.ledger.keep(tiles, block, part);
+        }
+        let (entry, bytes) = draft.pack_tiles(self.tiling.states(), tiles);
+        self.ledger.place(entry, bytes, part)
     }
 }

@@ -52,6 +52,11 @@ impl<T: Pod> Dictionary<T> {
         self.values.len() as u32 - 1
     }
 
+    /// Gives these the next ids, where no later search finds them.
+    pub fn append(&mut self, values: impl Iterator<Item = T>) {
+        self.values.extend(values);
+    }
+
     pub fn values(&self) -> &[T] {
         &self.values
     }

@@ -1,10 +1,13 @@
 //! A block while it is being written, and its packing into sections.
 
-use super::block::{Group, MAX_IDS, Near, Pattern, has_wide_rows, is_near, occupied};
+use super::block::{Block, Group, MAX_IDS, Near, Pattern, Slice, has_wide_rows, is_near, occupied};
 use super::dictionary::{Dictionary, hash_bytes};
+use super::directory::BlockEntry;
 use super::section;
+use super::source::Tiling;
 use crate::simd::{Eight, LANES};
 use hashbrown::HashTable;
+use std::ops::Range;
 
 /// Plain entries name their rates by id while the block has at most this many.
 const MAX_PLAIN_SCALARS: usize = 1 << 12;
@@ -96,6 +99,66 @@ impl Draft {
             .take_while(|&lanes| lanes != 0);
         let crosses = if step(0, u8::MAX) != 0 { Near::CROSSES } else { 0 };
         Near { groups: groups.len() as u8, reach: depth.count() as u8 | crosses }
+    }
+
+    /// Returns the block as kernels read it, and starts a new one.
+    pub fn finish(&mut self, tiling: &Tiling, tiles: Range<usize>) -> Block {
+        let exits = self.exits.values();
+        let diagonals = |parts: &[Eight; 3]| std::array::from_fn(|lane| [0, 1, 2].map(|part| parts[part].0[lane]));
+        let diagonals: Vec<[[f64; 3]; LANES]> = exits.iter().map(diagonals).collect();
+        let ends = self.column_lengths.iter().scan(0, |end, length| {
+            *end += length;
+            Some(*end)
+        });
+        let mut block = Block {
+            slices: self.slices.iter().map(|&ids| Slice::from_bits(ids)).collect(),
+            patterns: self.patterns.clone(),
+            groups: self.groups.clone(),
+            offsets: self.offsets.values().to_vec(),
+            rates: self.rates.values().to_vec(),
+            lanes: self.rates.values().iter().map(occupied).collect(),
+            exits: exits.iter().map(|parts| parts[0]).collect(),
+            diagonal_ids: (0..(LANES * exits.len()) as u32).collect(),
+            diagonals: diagonals.into_flattened().into_flattened(),
+            column_ends: Vec::with_capacity(self.column_lengths.len() + 1),
+            plain_rates: self.plain_rates.clone(),
+            ..Block::default()
+        };
+        block.column_ends.extend([0].into_iter().chain(ends));
+        if has_wide_rows(tiling.states()) {
+            block.wide_rows.clone_from(&self.rows);
+        } else {
+            block.narrow_rows = self.rows.iter().map(|&row| row as u32).collect();
+        }
+        block.lay_out_tiles(tiling, tiles, self.kinds.iter().map(|&kind| kind != 0));
+        self.clear();
+        block
+    }
+
+    /// The draft that `finish` made this block from, to be packed.
+    pub fn of(block: &Block) -> Self {
+        let mut draft = Self {
+            kinds: block.tiles.iter().map(|tile| tile.first_plain_column.is_some().into()).collect(),
+            slices: block.slices.iter().map(|slice| u32::from(slice.pattern) | u32::from(slice.exits) << 16).collect(),
+            column_lengths: block.column_ends.windows(2).map(|ends| ends[1] - ends[0]).collect(),
+            rows: block.narrow_rows.iter().map(|&row| row.into()).chain(block.wide_rows.iter().copied()).collect(),
+            plain_rates: block.plain_rates.clone(),
+            patterns: block.patterns.clone(),
+            groups: block.groups.clone(),
+            ..Self::default()
+        };
+        draft.offsets.append(block.offsets.iter().copied());
+        draft.rates.append(block.rates.iter().copied());
+        let parts = |lanes: &[f64]| [0, 1, 2].map(|part| Eight(std::array::from_fn(|lane| lanes[3 * lane + part])));
+        draft.exits.append(block.diagonals.chunks(3 * LANES).map(parts));
+        draft
+    }
+
+    /// `pack`, with the directory's entry for the block, which has no position yet.
+    pub(super) fn pack_tiles(&mut self, states: u64, tiles: Range<usize>) -> (BlockEntry, Vec<u8>) {
+        let (bytes, unpacked_bytes) = self.pack(states);
+        let (length, checksum) = (bytes.len() as u64, crc32fast::hash(&bytes));
+        (BlockEntry { tiles, position: 0, length, checksum, unpacked_bytes }, bytes)
     }
 
     /// Returns the block's bytes and the memory that unpacking them takes, and starts a new block.

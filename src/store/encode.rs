@@ -1,9 +1,10 @@
-//! From a tile's runs to its slices, or to plain columns where slices would not pay.
+//! From a tile's transitions to its slices, or to plain columns where slices would not pay.
 
 use super::block::{Group, MAX_IDS};
 use super::dictionary::Dictionary;
 use super::draft::Draft;
-use super::source::{Columns, Run, Tiling};
+use super::source::{Columns, MAX_TILE, Run, Single, Tiling};
+use super::tracks::Tracks;
 use crate::bounds::two_sum;
 use crate::error::{Error, Result};
 use crate::simd::{Eight, Kernel, LANES, Level, Simd};
@@ -14,6 +15,7 @@ use std::ops::Range;
 const MAX_REPEATS: usize = 16;
 /// A plain tile waits only for tiles that give it more than one in this many of its entries.
 const WEAK_SHARE: usize = 32;
+const SAMPLED_ROWS: usize = 384;
 
 /// What the directory needs to know of a tile.
 pub struct Encoded {
@@ -42,7 +44,7 @@ pub struct Encoder {
     loose: Vec<(u32, Group)>,
     by_slice: Vec<Group>,
     ends: Vec<u32>,
-    entries: Vec<(u64, f64)>,
+    tracks: Tracks,
 }
 
 struct Job<'a> {
@@ -60,15 +62,21 @@ impl Kernel for Job<'_> {
     fn run<S: Simd>(self, simd: S) -> Encoded {
         let Self { encoder, tiling, columns, content, draft } = self;
         let largest_exit_rate = encoder.sum_diagonal(simd, &columns, content);
-        let runs = &content.runs;
-        let sliced = encoder.group(simd, &columns, runs, draft);
-        let (transitions, sources) = match sliced {
-            Some(transitions) => {
-                (transitions, all_sources(tiling, encoder.order.iter().map(|&run| &runs[run as usize])))
-            }
-            None => (encoder.write_plain(&columns, runs, draft), main_sources(tiling, &encoder.entries)),
+        let sliced = if content.runs.is_empty() {
+            let transitions = encoder.group_singles(&columns, &content.singles, draft);
+            transitions.map(|transitions| (transitions, all_sources(tiling, encoder.tracks.rows(columns.start))))
+        } else {
+            content.singles_to_runs(columns.start);
+            let transitions = encoder.group(simd, &columns, &content.runs, draft);
+            let rows = encoder.order.iter().map(|&run| content.runs[run as usize].rows());
+            transitions.map(|transitions| (transitions, all_sources(tiling, rows)))
         };
         draft.kinds.push(sliced.is_none().into());
+        let (transitions, sources) = sliced.unwrap_or_else(|| {
+            content.runs_to_singles(columns.start);
+            let before = draft.rows.len();
+            (encoder.write_plain(&columns, &content.singles, draft), main_sources(tiling, &draft.rows[before..]))
+        });
         encoder.write_slices(draft);
         let own = tiling.tile_of(columns.start) as u32;
         Encoded { transitions, largest_exit_rate, sources: sources.into_iter().filter(|&tile| tile != own).collect() }
@@ -88,6 +96,23 @@ fn covered(at: usize, length: u32) -> impl Iterator<Item = (usize, u8)> {
 /// Turns counts into starts. Filling each key's places then leaves its end.
 fn accumulate(counts: &mut [u32], keys: impl Iterator<Item = usize>) {
     keys.fold(0, |start, key| start + std::mem::replace(&mut counts[key], start));
+}
+
+/// The numbers below `count`, in the order that a pattern gives their offsets.
+fn in_pattern_order(count: usize, offset: impl Fn(usize) -> i64) -> Vec<usize> {
+    let mut ranked: Vec<usize> = (0..count).collect();
+    ranked.sort_by_key(|&id| (offset(id) > 0, Reverse(offset(id))));
+    ranked
+}
+
+/// A tile of so many entries that has more offsets is better plain.
+fn most_offsets(entries: usize) -> usize {
+    (entries / 2 + 64).min(MAX_IDS / 2)
+}
+
+/// Likewise for the draft's rates: eight of their own for a few entries would outweigh plain columns.
+fn most_rates(draft: &Draft, entries: usize) -> usize {
+    (draft.rates.count() + entries / 3 + 256).min(MAX_IDS)
 }
 
 fn reset<T: Clone + Default>(values: &mut Vec<T>, length: usize) {
@@ -119,7 +144,14 @@ impl Encoder {
         self.diagonal.iter_mut().for_each(|part| reset(part, slices));
         let [high, low, loops] = &mut self.diagonal;
         for &(state, length, rate) in &content.exits {
-            for (slice, lanes) in covered((state - columns.start) as usize, length) {
+            let at = (state - columns.start) as usize;
+            if length == 1 {
+                let (high, low) = (&mut high[at / LANES].0[at % LANES], &mut low[at / LANES].0[at % LANES]);
+                let (sum, error) = two_sum(*high, rate);
+                (*high, *low) = two_sum(sum, *low + error);
+                continue;
+            }
+            for (slice, lanes) in covered(at, length) {
                 // `two_sum`, in lanes.
                 let (a, b) = (simd.pack(high[slice].0), simd.keep(lanes, simd.splat(rate)));
                 let sum = simd.add(a, b);
@@ -155,14 +187,13 @@ impl Encoder {
     fn group<S: Simd>(&mut self, simd: S, columns: &Range<u64>, runs: &[Run], draft: &mut Draft) -> Option<u64> {
         let entries: usize = runs.iter().map(|run| run.length as usize).sum();
         self.loose.clear();
-        let offsets = self.sort_by_offset(runs, (entries / 2 + 64).min(MAX_IDS / 2))?;
+        let offsets = self.sort_by_offset(runs, most_offsets(entries))?;
         let slices = self.diagonal[0].len();
         self.rates.resize(slices, Eight::default());
         reset(&mut self.filled, slices);
         reset(&mut self.seen, slices);
         let before = (draft.offsets.count(), draft.rates.count());
-        // Eight rates of their own for a few entries would outweigh plain columns.
-        let most_rates = (before.1 + entries / 3 + 256).min(MAX_IDS);
+        let most_rates = most_rates(draft, entries);
         let (mut transitions, mut start) = (0, 0);
         for (offset, end) in offsets {
             let id = draft.offsets.id(&offset);
@@ -173,12 +204,40 @@ impl Encoder {
             }
             start = end;
         }
-        reset(&mut self.ends, slices);
-        self.loose.iter().for_each(|&(slice, _)| self.ends[slice as usize] += 1);
-        if self.ends.iter().any(|&groups| groups > u32::from(u16::MAX)) {
+        self.count_groups(draft, before).then_some(transitions)
+    }
+
+    /// `group`, for single transitions.
+    #[inline(always)]
+    fn group_singles(&mut self, columns: &Range<u64>, singles: &[Single], draft: &mut Draft) -> Option<u64> {
+        self.loose.clear();
+        // The first few lines open groups that later ones fill.
+        let slack = 512 + 16 * singles.len() / (columns.end - columns.start) as usize;
+        let transitions = self.tracks.fill(columns.start, singles, slack, [most_offsets(singles.len()), MAX_REPEATS])?;
+        let Tracks { tracks, rates, places, .. } = &self.tracks;
+        let (before, most_rates) = ((draft.offsets.count(), draft.rates.count()), most_rates(draft, singles.len()));
+        self.keys.clear();
+        self.keys.extend(tracks.iter().map(|track| draft.offsets.id(&track.offset)));
+        reset(&mut self.ends, tracks.len());
+        places.iter().for_each(|&(track, _)| self.ends[usize::from(track)] += 1);
+        accumulate(&mut self.ends, in_pattern_order(tracks.len(), |track| tracks[track].offset).into_iter());
+        self.loose.resize(places.len(), (0, Group(0)));
+        for (rates, &(track, slice)) in rates.iter().zip(places) {
+            let (group, end) = (Group::new(self.keys[usize::from(track)], draft.rates.id(rates)), &mut self.ends[usize::from(track)]);
+            self.loose[*end as usize] = (slice.into(), group);
+            *end += 1;
+        }
+        if draft.rates.count() > most_rates {
             return self.give_up(draft, before);
         }
-        Some(transitions)
+        self.count_groups(draft, before).then_some(transitions)
+    }
+
+    /// Leaves the number of each slice's groups in `ends`, or gives up if one has too many.
+    fn count_groups(&mut self, draft: &mut Draft, before: (usize, usize)) -> bool {
+        reset(&mut self.ends, self.diagonal[0].len());
+        self.loose.iter().for_each(|&(slice, _)| self.ends[slice as usize] += 1);
+        self.ends.iter().all(|&groups| groups <= u32::from(u16::MAX)) || self.give_up(draft, before).is_some()
     }
 
     fn give_up(&mut self, draft: &mut Draft, (offsets, rates): (usize, usize)) -> Option<u64> {
@@ -205,8 +264,7 @@ impl Encoder {
             self.keys.push(last.1);
         }
         let offsets = self.offsets.values();
-        let mut ranked: Vec<usize> = (0..offsets.len()).collect();
-        ranked.sort_unstable_by_key(|&id| (offsets[id] > 0, Reverse(offsets[id])));
+        let ranked = in_pattern_order(offsets.len(), |id| offsets[id]);
         reset(&mut self.ends, offsets.len());
         self.keys.iter().for_each(|&key| self.ends[key as usize] += 1);
         accumulate(&mut self.ends, ranked.iter().copied());
@@ -271,32 +329,26 @@ impl Encoder {
     }
 
     /// Returns the number of transitions.
-    fn write_plain(&mut self, columns: &Range<u64>, runs: &[Run], draft: &mut Draft) -> u64 {
+    #[inline(always)]
+    fn write_plain(&mut self, columns: &Range<u64>, singles: &[Single], draft: &mut Draft) -> u64 {
         let width = (columns.end - columns.start) as usize;
-        let places = |run: &Run| ((run.column - columns.start) as usize..).take(run.length as usize);
         reset(&mut self.ends, width);
-        runs.iter().flat_map(places).for_each(|column| self.ends[column] += 1);
+        singles.iter().for_each(|single| self.ends[single.column()] += 1);
         draft.column_lengths.extend(&self.ends);
-        draft.largest_in_degree = self.ends.iter().map(|&degree| degree.into()).fold(draft.largest_in_degree, u64::max);
-        self.entries.resize(self.ends.iter().map(|&degree| degree as usize).sum(), (0, 0.0));
+        draft.largest_in_degree = draft.largest_in_degree.max(self.ends.iter().copied().max().unwrap_or(0).into());
         accumulate(&mut self.ends, 0..width);
-        for run in runs {
-            for (column, row) in places(run).zip(run.row..) {
-                self.entries[self.ends[column] as usize] = (row, run.rate);
-                self.ends[column] += 1;
-            }
+        let before = draft.rows.len();
+        draft.rows.resize(before + singles.len(), 0);
+        draft.plain_rates.resize(before + singles.len(), 0.0);
+        let (rows, rates) = (&mut draft.rows[before..], &mut draft.plain_rates[before..]);
+        for single in singles {
+            let end = &mut self.ends[single.column()];
+            (rows[*end as usize], rates[*end as usize]) = (single.row(), single.rate);
+            *end += 1;
         }
-        let (mut transitions, mut start) = (0, 0);
-        for &end in &self.ends {
-            let column = &mut self.entries[start..end as usize];
-            column.sort_unstable_by_key(|&(row, _)| row);
-            transitions += column.chunk_by(|a, b| a.0 == b.0).count() as u64;
-            start = end as usize;
-        }
-        draft.rows.extend(self.entries.iter().map(|&(row, _)| row));
-        draft.plain_rates.extend(self.entries.iter().map(|&(_, rate)| rate));
+        let transitions = if ascend(rows, &self.ends) { rows.len() } else { sort_columns(rows, rates, &self.ends) };
         reset(&mut self.ends, self.diagonal[0].len());
-        transitions
+        transitions as u64
     }
 
     /// `ends` holds the number of groups in each slice.
@@ -324,14 +376,34 @@ impl Encoder {
     }
 }
 
-/// The tiles that hold a row of `runs`.
-pub(super) fn all_sources<'a>(tiling: &Tiling, runs: impl Iterator<Item = &'a Run>) -> Vec<u32> {
+/// Whether the rows ascend within each column: they step down only where one begins.
+#[inline(always)]
+fn ascend(rows: &[u64], ends: &[u32]) -> bool {
+    let steps_down = rows.iter().zip(rows.iter().skip(1)).filter(|(before, row)| before >= row).count();
+    let starts = ends.windows(2).filter(|pair| 0 < pair[0] && pair[0] < pair[1]).map(|pair| pair[0] as usize);
+    steps_down == starts.map(|start| usize::from(rows[start - 1] >= rows[start])).sum::<usize>()
+}
+
+/// Sorts each column by row, and returns the number of different pairs of states.
+fn sort_columns(rows: &mut [u64], rates: &mut [f64], ends: &[u32]) -> usize {
+    let (mut pairs, mut start, mut column) = (0, 0, Vec::new());
+    for end in ends.iter().map(|&end| end as usize) {
+        column.extend(rows[start..end].iter().copied().zip(rates[start..end].iter().copied()));
+        column.sort_unstable_by_key(|&(row, _)| row);
+        pairs += column.chunk_by(|a, b| a.0 == b.0).count();
+        (start..).zip(column.drain(..)).for_each(|(place, entry)| (rows[place], rates[place]) = entry);
+        start = end;
+    }
+    pairs
+}
+
+/// The tiles that hold any of these rows.
+pub(super) fn all_sources(tiling: &Tiling, rows: impl Iterator<Item = Range<u64>>) -> Vec<u32> {
     let mut sources = Vec::new();
     let mut known = 0..0;
-    for run in runs {
-        let end = run.row + u64::from(run.length);
-        if run.row < known.start || end > known.end {
-            let (first, last) = (tiling.tile_of(run.row), tiling.tile_of(end - 1));
+    for rows in rows {
+        if rows.start < known.start || rows.end > known.end {
+            let (first, last) = (tiling.tile_of(rows.start), tiling.tile_of(rows.end - 1));
             known = tiling.columns(first).start..tiling.columns(last).end;
             sources.extend(first as u32..=last as u32);
         }
@@ -343,9 +415,13 @@ pub(super) fn all_sources<'a>(tiling: &Tiling, runs: impl Iterator<Item = &'a Ru
 
 /// The tiles that hold more than a weak share of a sample of the rows. Waiting for all of them
 /// would leave a chain with no structure to one thread.
-fn main_sources(tiling: &Tiling, entries: &[(u64, f64)]) -> Vec<u32> {
-    let sampled = entries.iter().step_by((entries.len() / 1024) | 1);
-    let mut sample: Vec<u32> = sampled.map(|&(row, _)| tiling.tile_of(row) as u32).collect();
+fn main_sources(tiling: &Tiling, rows: &[u64]) -> Vec<u32> {
+    let mut sample: Vec<u64> = rows.iter().copied().step_by((rows.len() / SAMPLED_ROWS) | 1).collect();
     sample.sort_unstable();
-    sample.chunk_by(|a, b| a == b).filter(|same| same.len() * WEAK_SHARE > sample.len()).map(|same| same[0]).collect()
+    // Any tile that holds both ends of a stretch holds all of it.
+    let stretches = sample.windows(sample.len() / WEAK_SHARE + 1).map(|same| (same[0], same[same.len() - 1]));
+    let close = stretches.filter(|(low, high)| high - low < MAX_TILE).map(|(low, high)| (tiling.tile_of(low), high));
+    let mut sources: Vec<u32> = close.filter(|&(tile, high)| high < tiling.columns(tile).end).map(|(tile, _)| tile as u32).collect();
+    sources.dedup();
+    sources
 }

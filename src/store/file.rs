@@ -1,6 +1,6 @@
 //! The store as one file. `docs/store-format.md` describes it.
 
-use super::directory::Directory;
+use super::directory::{BlockEntry, Directory};
 use super::fragments::Fragments;
 use super::matrix::{BlockFile, Matrix};
 use super::{Initial, Store};
@@ -112,8 +112,9 @@ impl Store {
         let mut directory = apart.map_or(&self.matrix.directory, |(_, directory)| directory).clone();
         for (index, entry) in directory.blocks.iter_mut().enumerate().filter(|_| apart.is_none()) {
             context.check_cancelled()?;
-            put(&self.matrix.packed(index)?)?;
-            entry.position = position;
+            let (packed, bytes) = self.matrix.to_save(index)?;
+            put(&bytes)?;
+            *entry = BlockEntry { position, ..packed };
             position += entry.length;
             let fraction = Some(index as f64 / self.matrix.blocks() as f64);
             context.progress(Progress { stage: "saving", fraction, ..Progress::default() });
@@ -147,7 +148,7 @@ impl Store {
     pub fn verify(&self, context: &Context) -> Result<()> {
         for block in 0..self.matrix.blocks() {
             context.keep_going()?;
-            self.matrix.packed(block)?;
+            self.matrix.to_save(block)?;
         }
         self.matrix.for_each_own_tile(|_| context.keep_going())?;
         self.states.save()?.blobs.iter().try_for_each(Blob::verify)

@@ -1,5 +1,6 @@
 //! What the threads that build a matrix have written so far, and where its next block goes.
 
+use super::block::Block;
 use super::directory::{BlockEntry, Directory};
 use super::matrix::{BlockFile, Home, Matrix};
 use super::source::Tiling;
@@ -8,6 +9,7 @@ use crate::context::{Checkpoint, Context, Key, Progress, Reservation, check_disk
 use crate::error::{AtPath, Result};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -21,6 +23,9 @@ pub struct Part {
     pub blocks: Vec<BlockEntry>,
     /// For each block, its bytes if they are not in the file.
     pub bytes: Vec<Option<Arc<[u8]>>>,
+    /// The blocks themselves, if they are not packed.
+    #[serde(skip)]
+    pub resident: Vec<Arc<Block>>,
     pub sources: Vec<Box<[u32]>>,
     pub transitions: u64,
     pub largest_exit_rate: f64,
@@ -103,6 +108,15 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
+    /// Adds a block that stays in memory as it is to `part`.
+    pub fn keep(&self, tiles: Range<usize>, block: Block, part: &mut Part) -> Result<()> {
+        let (length, held) = (block.bytes(), &mut self.written().in_memory);
+        held.resize(held.bytes() + length, "the matrix")?;
+        part.blocks.push(BlockEntry { tiles, position: 0, length, checksum: 0, unpacked_bytes: length });
+        part.resident.push(block.into());
+        Ok(())
+    }
+
     pub fn add(&self, part: Part) -> Result<()> {
         let mut written = self.written();
         written.tiles += part.sources.len();
@@ -145,16 +159,17 @@ impl<'a> Ledger<'a> {
             blocks: Vec::new(),
             sources: Vec::with_capacity(self.tiling.tiles()),
         };
-        let mut bytes = Vec::new();
+        let (mut bytes, mut resident) = (Vec::new(), Vec::new());
         for part in parts {
             directory.blocks.extend(part.blocks);
             directory.sources.extend(part.sources);
             bytes.extend(part.bytes);
+            resident.extend(part.resident);
         }
         let home = Home { bytes, file, _held: Some(in_memory) };
         match self.split {
             Some(split) => Matrix::divided(self.context, directory, home, split.clone()),
-            None => Matrix::new(self.context, directory, home),
+            None => Ok(Matrix::new(self.context, directory, home)?.with_resident(resident)),
         }
     }
 }

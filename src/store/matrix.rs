@@ -3,6 +3,7 @@
 use super::block::Block;
 use super::cache::{Cache, Cached};
 use super::directory::{BlockEntry, Directory};
+use super::draft::Draft;
 use super::source::Tiling;
 use super::split::Split;
 use super::stream::{Positioned, Storage, open_storage};
@@ -62,6 +63,8 @@ pub struct Matrix {
     /// With the blocks of all ranks.
     pub(super) split: Option<(Split, Vec<BlockEntry>)>,
     home: Home,
+    /// All blocks, in place of their home, if they were never packed. The directory then gives their size in memory.
+    resident: Vec<Arc<Block>>,
     cache: Arc<Cache>,
     checked: Vec<AtomicBool>,
     _held: Reservation,
@@ -72,7 +75,11 @@ impl Matrix {
         let held = context.memory.reserve(directory.memory_bytes(), "the store's directory")?;
         let cache = Cache::new(&context.memory, &directory.blocks);
         let checked = directory.blocks.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { directory, split: None, home, cache, checked, _held: held })
+        Ok(Self { directory, split: None, home, resident: Vec::new(), cache, checked, _held: held })
+    }
+
+    pub(super) fn with_resident(self, resident: Vec<Arc<Block>>) -> Self {
+        Self { resident, ..self }
     }
 
     pub fn states(&self) -> u64 {
@@ -84,7 +91,7 @@ impl Matrix {
         self.directory.transitions
     }
 
-    /// The size of the compressed blocks.
+    /// The size of the compressed blocks, or of those in memory if they were never packed.
     pub fn stored_bytes(&self) -> Result<u64> {
         Ok(self.whole().iter().map(|block| block.length).sum())
     }
@@ -111,7 +118,8 @@ impl Matrix {
 
     /// Differs between matrices that differ, or whose states are in another order.
     pub fn key(&self) -> Key {
-        let checksums: Vec<u32> = self.whole().iter().map(|block| block.checksum).collect();
+        let checksum = |(index, block): (_, &BlockEntry)| self.pack(index).map_or(block.checksum, |(it, _)| it.checksum);
+        let checksums: Vec<u32> = self.whole().iter().enumerate().map(checksum).collect();
         Key::of(&(self.tiling(), self.transitions(), checksums))
     }
 
@@ -148,7 +156,8 @@ impl Matrix {
 
     /// The block in the most useful form that memory holds.
     pub fn in_memory(&self, block: usize) -> Option<Cached> {
-        self.cache.get(block).or_else(|| self.home.bytes[block].clone().map(Cached::Packed))
+        let resident = self.resident.get(block).cloned().map(Cached::Unpacked);
+        resident.or_else(|| self.cache.get(block)).or_else(|| self.home.bytes[block].clone().map(Cached::Packed))
     }
 
     /// The bytes of the file that hold a block that is not in memory.
@@ -194,7 +203,20 @@ impl Matrix {
         Error::Store { path, cause: format!("block {block} is damaged: {damage}") }
     }
 
-    /// A block's bytes, with their checksum verified.
+    /// A resident block as a file would hold it.
+    fn pack(&self, block: usize) -> Option<(BlockEntry, Vec<u8>)> {
+        Some(Draft::of(self.resident.get(block)?).pack_tiles(self.states(), self.tiles_of(block)))
+    }
+
+    /// A block's entry and bytes, for a file.
+    pub(super) fn to_save(&self, block: usize) -> Result<(BlockEntry, Cow<'_, [u8]>)> {
+        match self.pack(block) {
+            Some((entry, bytes)) => Ok((entry, bytes.into())),
+            None => Ok((self.directory.blocks[block].clone(), self.packed(block)?)),
+        }
+    }
+
+    /// The bytes of a block that is not resident, with their checksum verified.
     pub(super) fn packed(&self, block: usize) -> Result<Cow<'_, [u8]>> {
         if let Some(bytes) = &self.home.bytes[block] {
             return Ok(Cow::Borrowed(bytes));

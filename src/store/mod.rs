@@ -18,6 +18,7 @@ mod split;
 pub mod stream;
 mod survey;
 mod tile;
+mod tracks;
 mod unpack;
 
 pub use block::{Block, Group, Near, Pattern, Slice};
@@ -25,7 +26,7 @@ pub use cache::Cached;
 pub use draft::Draft;
 pub use encode::Encoder;
 pub use matrix::{BlockFile, Matrix};
-pub use source::{ColumnReader, ColumnSource, Columns, MAX_TILE, Run, Tiling};
+pub use source::{ColumnReader, ColumnSource, Columns, MAX_TILE, Run, Single, Tiling};
 pub use split::Split;
 pub use tile::{Plain, Rows, Sliced, Tile};
 pub use unpack::{Expected, Unpacker};

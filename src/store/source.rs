@@ -30,7 +30,12 @@ impl Tiling {
     }
 
     pub fn uniform(states: u64) -> Self {
-        Self::new((0..states).step_by(Self::ideal_width(states) as usize).chain([states]).collect())
+        Self::even(states, Self::ideal_width(states))
+    }
+
+    /// Tiles of this width, but for the last.
+    pub fn even(states: u64, width: u64) -> Self {
+        Self::new((0..states).step_by(width as usize).chain([states]).collect())
     }
 
     pub(super) fn is_valid(&self) -> bool {
@@ -89,12 +94,68 @@ pub struct Run {
     pub rate: f64,
 }
 
+impl Run {
+    pub(super) fn rows(&self) -> Range<u64> {
+        self.row..self.row + u64::from(self.length)
+    }
+}
+
+/// One transition into a tile from another state, at a positive, finite rate.
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Single {
+    ends: u64,
+    pub rate: f64,
+}
+
+impl Single {
+    /// `column` counts from the tile's first.
+    #[inline(always)]
+    pub fn new(row: u64, column: usize, rate: f64) -> Self {
+        Self { ends: row * MAX_TILE + column as u64, rate }
+    }
+
+    #[inline(always)]
+    pub fn row(self) -> u64 {
+        self.ends / MAX_TILE
+    }
+
+    #[inline(always)]
+    pub fn column(self) -> usize {
+        (self.ends % MAX_TILE) as usize
+    }
+}
+
 /// The content of one tile, in any order. Whatever repeats adds up, without rounding.
 #[derive(Debug, Default)]
 pub struct Columns {
     /// Transitions into the tile. Those with `row == column` are self-loops.
     pub runs: Vec<Run>,
+    /// The same one by one, which is quicker than runs of length 1 if rows or columns ascend.
+    pub singles: Vec<Single>,
     /// `(state, length, rate)`: that many states of the tile from `state` on each leave for
     /// another state at this rate. A source that sums them itself gives the sum and its remainder.
     pub exits: Vec<(u64, u32, f64)>,
+}
+
+impl Columns {
+    pub(super) fn clear(&mut self) {
+        self.runs.clear();
+        self.singles.clear();
+        self.exits.clear();
+    }
+
+    /// Leaves only runs, for a tile that starts at `first`.
+    pub(super) fn singles_to_runs(&mut self, first: u64) {
+        let run = |single: Single| Run { row: single.row(), column: first + single.column() as u64, length: 1, rate: single.rate };
+        self.runs.extend(self.singles.drain(..).map(run));
+    }
+
+    /// Leaves only singles. No run may be of self-loops.
+    pub(super) fn runs_to_singles(&mut self, first: u64) {
+        for Run { row, column, length, rate } in self.runs.drain(..) {
+            let column = (column - first) as usize;
+            self.singles.extend((0..length).map(|k| Single::new(row + u64::from(k), column + k as usize, rate)));
+        }
+    }
 }

@@ -44,10 +44,10 @@ pub(super) fn split(
                 context.progress(Progress { stage: "dividing", fraction, ..Progress::default() });
             }
             let columns = tiling.columns(tile);
-            content.runs.clear();
-            content.exits.clear();
+            content.clear();
             reader.read(columns.clone(), &mut content)?;
-            let sources = all_sources(tiling, content.runs.iter());
+            content.singles_to_runs(columns.start);
+            let sources = all_sources(tiling, content.runs.iter().map(Run::rows));
             let kept = sources.iter().copied().step_by(sources.len() / MOST_SOURCES + 1);
             findings.push((work(columns.end - columns.start, &content.runs), kept.collect()));
         }
@@ -79,6 +79,7 @@ fn sample(tiling: &Tiling, source: &dyn ColumnSource) -> Result<Vec<u64>> {
     let hash = |tile| {
         let mut content = Columns::default();
         reader.read(tiling.columns(tile), &mut content)?;
+        content.singles_to_runs(tiling.columns(tile).start);
         let words = content.runs.iter().map(|run| [run.row, run.column, run.length.into(), run.rate.to_bits()]);
         Ok(words.map(|words| xxhash_rust::xxh3::xxh3_64(bytemuck::bytes_of(&words))).fold(0, u64::wrapping_add))
     };

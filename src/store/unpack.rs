@@ -1,6 +1,6 @@
 //! From a block's bytes to a checked `Block`. `Draft::pack` writes the same sections.
 
-use super::block::{Block, Group, Pattern, Slice, TileHead, has_wide_rows, is_near, occupied};
+use super::block::{Block, Group, Pattern, Slice, has_wide_rows, is_near, occupied};
 use super::section::{Damage, Reader};
 use super::source::Tiling;
 use crate::simd::{Eight, LANES, vectorised};
@@ -46,8 +46,12 @@ impl Unpacker {
         let mut reader = Reader { bytes, unpacked, allowance: expected.unpacked_bytes };
 
         reader.read(ids, |kind| kind as u32)?;
-        let (slices, plain_columns) = block.lay_out_tiles(expected, ids)?;
-        reader.read(&mut block.slices, |ids| Slice { pattern: ids as u16, exits: (ids >> 16) as u16 })?;
+        if ids.len() != expected.tiles.len() || ids.len() > 1 << 16 {
+            return Err(MISMATCH);
+        }
+        let are_plain = ids.iter().map(|&kind| kind != 0);
+        let (slices, plain_columns) = block.lay_out_tiles(expected.tiling, expected.tiles.clone(), are_plain);
+        reader.read(&mut block.slices, |ids| Slice::from_bits(ids as u32))?;
         let mut groups = 0u64;
         reader.read(&mut block.patterns, |bits| {
             let pattern = Pattern::from_bits(groups as u32, bits);
@@ -109,39 +113,11 @@ fn look_up_lanes<const N: usize>(ids: &[u32], table: &[[f64; N]], out: &mut Vec<
 }
 
 impl Block {
-    /// Returns the numbers of slices and of plain columns.
-    fn lay_out_tiles(&mut self, expected: &Expected<'_>, kinds: &[u32]) -> Result<(usize, usize), Damage> {
-        if kinds.len() != expected.tiles.len() || kinds.len() > 1 << 16 {
-            return Err(MISMATCH);
-        }
-        self.first_tile = expected.tiles.start;
-        self.tiles.clear();
-        let (mut slices, mut plain_columns) = (0, 0);
-        for (tile, &kind) in expected.tiles.clone().zip(kinds) {
-            let columns = expected.tiling.columns(tile);
-            let width = (columns.end - columns.start) as u32;
-            let first_plain_column = (kind != 0).then_some(plain_columns);
-            self.tiles.push(TileHead { first: columns.start, width, first_slice: slices, first_plain_column });
-            slices += width.div_ceil(LANES as u32);
-            plain_columns += if kind != 0 { width } else { 0 };
-        }
-        Ok((slices as usize, plain_columns as usize))
-    }
-
-    fn check(&self, states: u64) -> Result<(), Damage> {
-        let is_rate = |rate: &f64| (0.0..f64::INFINITY).contains(rate);
-        let rates: &[f64] = bytemuck::cast_slice(&self.rates);
-        let is_diagonal = |[exit, rest, own]: &[f64; 3]| is_rate(exit) && rest.abs() <= *exit && is_rate(own);
-        if !(rates.iter().chain(&self.plain_rates).all(is_rate) && self.diagonals.as_chunks().0.iter().all(is_diagonal))
-        {
-            return Err("a rate is negative or not finite");
-        }
-        let last_row =
-            self.narrow_rows.iter().max().map(|&row| u64::from(row)).max(self.wide_rows.iter().max().copied());
-        let is_offset = |offset: &i64| (1..states).contains(&offset.unsigned_abs());
-        if last_row >= Some(states) || !self.offsets.iter().all(is_offset) {
-            return Err(BAD_ROW);
-        }
+    pub(super) fn check(&self, states: u64) -> Result<(), Damage> {
+        vectorised(
+            #[inline(always)]
+            || self.check_numbers(states),
+        )?;
         let spans = self.patterns.iter().map(|&pattern| self.span(pattern)).collect::<Result<Vec<_>, _>>()?;
         for tile in &self.tiles {
             let slices = &self.slices[tile.first_slice as usize..];
@@ -158,6 +134,22 @@ impl Block {
             }
         }
         Ok(())
+    }
+
+    /// With no early exits, so that the loops run in lanes.
+    #[inline(always)]
+    fn check_numbers(&self, states: u64) -> Result<(), Damage> {
+        let is_rate = |rate: f64| (0.0..f64::INFINITY).contains(&rate);
+        let are_rates = |rates: &[f64]| rates.iter().fold(true, |all, &rate| all & is_rate(rate));
+        let is_diagonal = |&[exit, rest, own]: &[f64; 3]| is_rate(exit) & (rest.abs() <= exit) & is_rate(own);
+        let has_diagonals = self.diagonals.as_chunks().0.iter().fold(true, |all, parts| all & is_diagonal(parts));
+        if !(are_rates(bytemuck::cast_slice(&self.rates)) && are_rates(&self.plain_rates) && has_diagonals) {
+            return Err("a rate is negative or not finite");
+        }
+        let last_narrow = self.narrow_rows.iter().copied().fold(0, u32::max);
+        let last_row = self.wide_rows.iter().copied().fold(last_narrow.into(), u64::max);
+        let is_offset = |offset: &i64| (1..states).contains(&offset.unsigned_abs());
+        if last_row < states && self.offsets.iter().all(is_offset) { Ok(()) } else { Err(BAD_ROW) }
     }
 
     fn span(&self, pattern: Pattern) -> Result<Span, Damage> {

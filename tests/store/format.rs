@@ -25,7 +25,7 @@ fn indices_and_offsets_pass_32_bits() {
     {
         let runs = pairs.iter().map(|&(row, column)| Run { row, column, length: 1, rate: 2.0 }).collect();
         let mut draft = Draft::default();
-        Encoder::default().encode(&tiling, tile, &mut Columns { runs, exits: Vec::new() }, &mut draft).unwrap();
+        Encoder::default().encode(&tiling, tile, &mut Columns { runs, ..Columns::default() }, &mut draft).unwrap();
         let ((bytes, unpacked_bytes), mut block) = (draft.pack(states), Block::default());
         let expected = Expected { tiling: &tiling, tiles: tile..tile + 1, unpacked_bytes, checked: false };
         Unpacker::default().unpack(&bytes, &expected, &mut block).unwrap();

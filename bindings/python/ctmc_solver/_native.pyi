@@ -11,7 +11,8 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Values: TypeAlias = NDArray[np.float64]
 _Pairs: TypeAlias = list[tuple[str, str]]
 _Additions: TypeAlias = tuple[str | _Values | None, list[tuple[str, _Values]], list[tuple[str, _Values]]]
-_Entries: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64], _Values]
+_Indices: TypeAlias = NDArray[np.int32 | np.int64]
+_Compressed: TypeAlias = tuple[bool, tuple[_Indices, _Indices], _Values]
 _Wanted: TypeAlias = tuple[list[str] | None, bool]
 _Row: TypeAlias = tuple[str, float | None, float | tuple[float, float] | bool | None, float, float, list[str] | None]
 _Figures: TypeAlias = tuple[str, int, float, float, int]
@@ -44,7 +45,7 @@ class Chain:
     @staticmethod
     def from_file(job: Job, path: _Path, constants: _Pairs, additions: _Additions) -> Chain: ...
     @staticmethod
-    def from_entries(job: Job, states: int, entries: _Entries, additions: _Additions) -> Chain: ...
+    def from_matrix(job: Job, matrix: _Compressed, additions: _Additions) -> Chain: ...
     @staticmethod
     def model_constants(file: _Path, constants: _Pairs) -> _Pairs: ...
     def has_measures(self) -> bool: ...

@@ -26,7 +26,7 @@ _log = logging.getLogger("ctmc_solver")
 class SparseMatrix(Protocol):
     """Any of SciPy's sparse matrices and arrays."""
 
-    def tocoo(self) -> Any: ...
+    def tocsr(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def begin(source: Source, options: Options) -> tuple[_native.Job, _native.Chain]
     if constants:
         raise InputError("constants can be given only with a model's file")
     if not isinstance(source, Chain):
-        return job, _native.Chain.from_entries(job, *_entries(source), (initial, rewards, labels))
+        return job, _native.Chain.from_matrix(job, _compressed(source), (initial, rewards, labels))
     if initial is not None or rewards or labels:
         raise InputError("the initial state, rewards and labels of a loaded chain are given to `load`")
     return job, source._native
@@ -112,21 +112,17 @@ def _vector(values: ArrayLike) -> NDArray[np.float64]:
     return np.ascontiguousarray(vector, dtype=np.float64)
 
 
-def _entries(matrix: Any) -> tuple[int, _native._Entries]:
-    if not hasattr(matrix, "tocoo"):
+def _compressed(matrix: Any) -> _native._Compressed:
+    if not hasattr(matrix, "tocsr"):
         matrix = np.asarray(matrix)
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"the matrix has shape {matrix.shape}, and must be square")
-    states = matrix.shape[0]
     if isinstance(matrix, np.ndarray):
-        rows, columns = np.nonzero(matrix)
-        rates = matrix[rows, columns]
-    elif matrix.format in ("csr", "csc"):
-        # `tocoo` alone takes as long as solving a small chain.
-        major, count = np.repeat(np.arange(states), np.diff(matrix.indptr)), matrix.indptr[-1]
-        rows, columns = (major, matrix.indices[:count])[:: 1 if matrix.format == "csr" else -1]
-        rates = matrix.data[:count]
+        rows, indices = np.nonzero(matrix)
+        by_columns, starts, values = False, np.searchsorted(rows, np.arange(len(matrix) + 1)), matrix[rows, indices]
     else:
-        matrix = matrix.tocoo()
-        rows, columns, rates = matrix.row, matrix.col, matrix.data
-    return states, (np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(columns, np.int64), _vector(rates))
+        by_columns = matrix.format == "csc"
+        matrix = matrix if by_columns else matrix.tocsr()
+        starts, indices, values = matrix.indptr, matrix.indices, matrix.data
+    kind = np.int32 if starts.dtype == indices.dtype == np.int32 else np.int64
+    return by_columns, (np.ascontiguousarray(starts, kind), np.ascontiguousarray(indices, kind)), _vector(values)

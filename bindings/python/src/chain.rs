@@ -2,15 +2,16 @@
 
 use crate::job::{Job, exception};
 use crate::solution::{Answer, answer};
-use ctmc::{ChainBuilder, Constants, InitialChoice, Input, Properties, Query, Solver, StateValues};
+use ctmc::sprs::SpIndex;
+use ctmc::{ChainBuilder, Compressed, Constants, InitialChoice, Input, Properties, Query, Solver, StateValues};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use std::path::PathBuf;
 
 /// A matrix with fewer entries loads in less time than a person notices.
-const FEW_ENTRIES: usize = 200_000;
+const FEW_ENTRIES: usize = 1_000_000;
 /// `auto` finds the steady state of so few states by elimination, for little more than it costs to start a thread.
-const FEW_STATES: u64 = 300;
+const FEW_STATES: usize = 300;
 
 type Values<'py> = PyReadonlyArray1<'py, f64>;
 type Pairs = Vec<(String, String)>;
@@ -23,6 +24,13 @@ type Description = (String, String, Vec<String>, Vec<String>, Vec<String>);
 enum Initial<'py> {
     State(String),
     Distribution(Values<'py>),
+}
+
+/// A compressed matrix's starts and indices.
+#[derive(FromPyObject)]
+enum Lines<'py> {
+    Narrow(PyReadonlyArray1<'py, i32>, PyReadonlyArray1<'py, i32>),
+    Wide(PyReadonlyArray1<'py, i64>, PyReadonlyArray1<'py, i64>),
 }
 
 /// The initial state, rewards and labels that a matrix is given.
@@ -65,26 +73,23 @@ impl Chain {
     }
 
     #[staticmethod]
-    fn from_entries(
+    fn from_matrix(
         py: Python<'_>,
         job: &Job,
-        states: u64,
-        entries: (PyReadonlyArray1<'_, i64>, PyReadonlyArray1<'_, i64>, Values<'_>),
+        matrix: (bool, Lines<'_>, Values<'_>),
         additions: Additions<'_>,
     ) -> PyResult<Self> {
-        let (rows, columns, rates) = (entries.0.as_slice()?, entries.1.as_slice()?, entries.2.as_slice()?);
-        let (initial, [rewards, labels]) = additions.convert();
-        let work = |solver: &Solver| {
-            let mut builder = solver.builder(Some(states));
-            initial.into_iter().fold(&mut builder, ChainBuilder::initial);
-            rewards.into_iter().fold(&mut builder, |builder, (name, values)| builder.reward(name, values));
-            labels.into_iter().fold(&mut builder, |builder, (name, values)| builder.label(name, values));
-            for ((&from, &to), &rate) in rows.iter().zip(columns).zip(rates) {
-                builder.push(from as u64, to as u64, rate)?;
+        let (by_columns, values) = (matrix.0, matrix.2.as_slice()?);
+        match matrix.1 {
+            Lines::Narrow(starts, indices) => {
+                let (starts, indices) = (starts.as_slice()?, indices.as_slice()?);
+                Self::from_compressed(py, job, Compressed { by_columns, starts, indices, values }, additions)
             }
-            builder.finish().map(|chain| Self { chain, is_tiny: states <= FEW_STATES })
-        };
-        if rates.len() < FEW_ENTRIES { job.run_briefly(py, work) } else { job.run(py, work) }
+            Lines::Wide(starts, indices) => {
+                let (starts, indices) = (starts.as_slice()?, indices.as_slice()?);
+                Self::from_compressed(py, job, Compressed { by_columns, starts, indices, values }, additions)
+            }
+        }
     }
 
     fn has_measures(&self) -> bool {
@@ -148,6 +153,25 @@ impl Chain {
 
     fn export(&self, py: Python<'_>, job: &Job, path: PathBuf) -> PyResult<()> {
         job.run(py, |solver| solver.export(&self.chain, &path))
+    }
+}
+
+impl Chain {
+    fn from_compressed<I: SpIndex>(
+        py: Python<'_>,
+        job: &Job,
+        matrix: Compressed<'_, I>,
+        additions: Additions<'_>,
+    ) -> PyResult<Self> {
+        let (initial, [rewards, labels]) = additions.convert();
+        let work = |solver: &Solver| {
+            let mut builder = solver.builder(None);
+            initial.into_iter().fold(&mut builder, ChainBuilder::initial);
+            rewards.into_iter().fold(&mut builder, |builder, (name, values)| builder.reward(name, values));
+            labels.into_iter().fold(&mut builder, |builder, (name, values)| builder.label(name, values));
+            builder.finish_with(matrix).map(|chain| Self { chain, is_tiny: matrix.starts.len() <= FEW_STATES })
+        };
+        if matrix.values.len() < FEW_ENTRIES { job.run_briefly(py, work) } else { job.run(py, work) }
     }
 }
 

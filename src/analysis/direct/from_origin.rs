@@ -23,9 +23,16 @@ pub fn long_run(
     budget: f64,
 ) -> Result<Option<Answer>> {
     escalate(engine, budget, &|solver| {
+        let (mass, whole) = mass_of(engine, origin)?;
+        let finish = |measure: &Measure<'_>, parts| combine(parts, measure.indicator.then_some(whole), goal.precision);
+        let weigh = |weights: Weights| {
+            let values = measures.iter().map(|measure| Ok(finish(measure, weights.weigh(engine, *measure)?)));
+            answer(engine, values.collect::<Result<_>>()?, Some(&weights), goal)
+        };
+        if let Some(weights) = Weights::in_band(engine, solver, mass, goal.precision)? {
+            return weigh(weights);
+        }
         let course = Course::new(engine, origin, None)?;
-        let finish =
-            |measure: &Measure<'_>, parts| combine(parts, measure.indicator.then_some(course.whole), goal.precision);
         if course.classes.count() == 1 && !goal.distribution && measures.len() <= FEW_MEASURES {
             let means = stationary_means(engine, solver, &course.classes.recurrent, measures)?;
             let scaled = means.into_iter().map(|parts| parts.map(|part| part * Magnitude::exact(course.mass)));
@@ -36,9 +43,7 @@ pub fn long_run(
                 goal,
             );
         }
-        let weights = course.long_run(solver)?;
-        let values = measures.iter().map(|measure| Ok(finish(measure, weights.weigh(engine, *measure)?)));
-        answer(engine, values.collect::<Result<_>>()?, Some(&weights), goal)
+        weigh(course.long_run(solver)?)
     })
 }
 
@@ -144,12 +149,8 @@ struct Course<'a> {
 
 impl<'a> Course<'a> {
     fn new(engine: &'a Engine, origin: Origin<'a>, inside: Option<&StateSet>) -> Result<Self> {
-        let (mut transient, mut mass, mut whole) = (engine.state_set()?, Wide::ZERO, Bounds::exact(0.0));
-        for_each_start(engine, origin, &mut |state, probability| {
-            transient.insert(state);
-            mass += probability.into();
-            whole = whole + Bounds::exact(probability);
-        })?;
+        let (mut transient, (mass, whole)) = (engine.state_set()?, mass_of(engine, origin)?);
+        for_each_start(engine, origin, &mut |state, _| transient.insert(state))?;
         reach_forward(engine, &mut transient, inside)?;
         if let Some(inside) = inside {
             transient.intersect(inside);
@@ -162,7 +163,7 @@ impl<'a> Course<'a> {
             transient,
             classes,
             mass,
-            whole: whole.intersection(Magnitude::exact(mass).to_bounds()),
+            whole,
         })
     }
 
@@ -185,6 +186,16 @@ impl<'a> Course<'a> {
     }
 }
 
+/// The sum of the start distribution, as a wide number and within bounds.
+fn mass_of(engine: &Engine, origin: Origin<'_>) -> Result<(Wide, Bounds)> {
+    let (mut mass, mut whole) = (Wide::ZERO, Bounds::exact(0.0));
+    for_each_start(engine, origin, &mut |_, probability| {
+        mass += probability.into();
+        whole = whole + Bounds::exact(probability);
+    })?;
+    Ok((mass, whole.intersection(Magnitude::exact(mass).to_bounds())))
+}
+
 fn integral(engine: &Engine, times: &Weights, measure: Measure<'_>, goal: Goal) -> Result<(Bounds, bool)> {
     Ok(combine(times.weigh(engine, Measure { indicator: false, ..measure })?, None, goal.precision))
 }
@@ -193,8 +204,8 @@ fn integral(engine: &Engine, times: &Weights, measure: Measure<'_>, goal: Goal) 
 fn answer(engine: &Engine, values: Vec<(Bounds, bool)>, weights: Option<&Weights>, goal: Goal) -> Result<Answer> {
     let (mut met, mut distribution) = (values.iter().all(|&(_, met)| met), None);
     if let Some(weights) = weights.filter(|_| goal.distribution) {
-        let error = distribution.insert(weights.distribution(engine)?).total_error;
-        met &= error <= goal.precision * weights.total().to_bounds().lower;
+        let total = weights.total().to_bounds();
+        met &= distribution.insert(weights.distribution(engine, total)?).total_error <= goal.precision * total.lower;
     }
     Ok(Answer {
         values: values.into_iter().map(|(bounds, _)| bounds).collect(),

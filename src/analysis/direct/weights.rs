@@ -2,7 +2,7 @@
 
 use crate::analysis::{Distribution, Measure, Origin};
 use crate::bounds::{Bounds, add_up, mul_up};
-use crate::elimination::{Buffer, Magnitude, Product, Solution, Solver, System, Wide};
+use crate::elimination::{Arithmetic, Buffer, Magnitude, Product, Solution, Solver, System, Wide, stationary_in_band};
 use crate::engine::{Direction, Engine, StateSet};
 use crate::error::{Error, Result};
 use crate::graph::{ClosedClasses, Numbering};
@@ -71,6 +71,15 @@ impl Weights {
         Ok(Self { nodes: system.nodes, solution: Solution { relative, absolute, ..solution } })
     }
 
+    /// The stationary distribution times `mass`, if the chain is a narrow band with one closed class.
+    pub fn in_band(engine: &Engine, solver: &mut Solver<'_>, mass: Wide, precision: f64) -> Result<Option<Self>> {
+        let is_first_try = solver.arithmetic == Arithmetic::Fastest;
+        let found = if is_first_try { stationary_in_band(engine, solver.context, mass, precision / 2.0)? } else { None };
+        let Some(solution) = found else { return Ok(None) };
+        solver.used_doubles = true;
+        Ok(Some(Self { nodes: Numbering::new(engine.context(), engine.states(), None)?, solution }))
+    }
+
     pub fn at(&self, state: u64) -> Magnitude {
         self.nodes.of(state).map_or_else(Magnitude::default, |node| self.solution.at(node))
     }
@@ -122,7 +131,8 @@ impl Weights {
         Ok(sums)
     }
 
-    pub fn distribution(&self, engine: &Engine) -> Result<Distribution> {
+    /// `total` bounds the sum of all values.
+    pub fn distribution(&self, engine: &Engine, total: Bounds) -> Result<Distribution> {
         let (mut values, weights) = (engine.vector()?, &*self.solution.values);
         engine.zip([&mut values], [], |first, [values], []| {
             for (state, value) in (first..).zip(values) {
@@ -131,7 +141,6 @@ impl Weights {
             Ok(())
         })?;
         // The errors of the entries add up to that of their total; each is then rounded to a double.
-        let total = self.total().to_bounds();
         let rounding = add_up(mul_up(total.upper, 2.0 * f64::EPSILON), f64::MIN_POSITIVE);
         Ok(Distribution { values, total_error: if total.is_exact() { 0.0 } else { add_up(total.error(), rounding) } })
     }

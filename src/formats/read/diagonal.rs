@@ -3,6 +3,7 @@
 use super::chain::Chain;
 use super::line::fault;
 use crate::error::Result;
+use crate::rows::RowSums;
 use std::ops::Range;
 
 /// A relative mismatch that even single precision would cause.
@@ -32,6 +33,15 @@ struct Fit {
 /// Leaves only transitions in `chain`, each from its row to its column.
 pub fn interpret(chain: &mut Chain) -> Result<()> {
     if chain.diagonal.length() > 0 { as_generator(chain) } else { as_rates(chain) }
+}
+
+/// Whether `interpret` would leave a matrix with these row sums as it is. If so, gives its notice.
+pub fn accept_rows(chain: &Chain, sums: RowSums) -> bool {
+    let fits = sums.mismatch <= NEGLIGIBLE;
+    if fits && !sums.is_generator {
+        chain.notice_probabilities();
+    }
+    fits || (!sums.is_generator && (sums.total / chain.states as f64 - 1.0).abs() > 2.0 * COARSE)
 }
 
 /// Whether the columns fit, and clearly better than the rows.

@@ -8,9 +8,9 @@ use crate::error::Result;
 use crate::expr::{Binary, Expr, Type};
 use crate::formats::ImportOptions;
 use crate::model::{Label, Reward, Variable, Vocabulary};
-use crate::rows::{self, Numbering, Sorted, Spool};
+use crate::rows::{self, Numbering, Resident, Sorted, Spool};
 use crate::states::{Coding, Naming, Table};
-use crate::store::{Initial, Store};
+use crate::store::{Initial, Matrix, Store};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -29,11 +29,45 @@ pub fn into_store(mut chain: Chain, options: &ImportOptions) -> Result<Store> {
     }
     chain.diagonal = Spool::new(&context);
     let keeps_deadlock = drop_deadlock_loops(&mut chain)?;
-    values::add_fields(&mut chain, options)?;
-    let chosen = options.initial.as_ref().map(|choice| values::initial(&chain, choice)).transpose()?;
+    let chosen = apply(&mut chain, options)?;
 
-    let Chain { transitions, fields, .. } = &mut chain;
-    let numbering = rows::renumber(&context, transitions, states, &|| fields.lexicographic_order(&context, states))?;
+    let mut transitions = std::mem::replace(&mut chain.transitions, Spool::new(&context));
+    let suggest = || chain.fields.lexicographic_order(&context, states);
+    let numbering = rows::renumber(&context, &transitions, states, &suggest)?;
+    if let Some(Numbering { new_of_old, .. }) = &numbering {
+        transitions.rewrite(|entry| {
+            (entry.from, entry.to) = (new_of_old[entry.from as usize].into(), new_of_old[entry.to as usize].into());
+            true
+        })?;
+    }
+    let store = assemble(chain, (chosen, numbering), keeps_deadlock, || rows::into_matrix(&context, transitions, states))?;
+    if store.matrix.transitions() > 1 << 16 {
+        release_freed_memory();
+    }
+    Ok(store)
+}
+
+/// `into_store`, for a bare chain whose matrix is ready.
+pub fn around(mut chain: Chain, resident: Resident, options: &ImportOptions) -> Result<Store> {
+    let chosen = apply(&mut chain, options)?;
+    assemble(chain, (chosen, resident.numbering), false, || Ok(resident.matrix))
+}
+
+/// The initial states that the user chose, with their probabilities.
+type Chosen = Option<Vec<(u64, f64)>>;
+
+fn apply(chain: &mut Chain, options: &ImportOptions) -> Result<Chosen> {
+    values::add_fields(chain, options)?;
+    options.initial.as_ref().map(|choice| values::initial(chain, choice)).transpose()
+}
+
+/// The matrix is made last, when all else has given its memory back.
+fn assemble(
+    mut chain: Chain,
+    (chosen, numbering): (Chosen, Option<Numbering>),
+    keeps_deadlock: bool,
+    matrix: impl FnOnce() -> Result<Matrix>,
+) -> Result<Store> {
     let index_of = |state: u64| numbering.as_ref().map_or(state, |order| order.new_of_old[state as usize].into());
     let initial = match chosen {
         Some(mut chances) => {
@@ -50,12 +84,8 @@ pub fn into_store(mut chain: Chain, options: &ImportOptions) -> Result<Store> {
         })?;
     }
     let (vocabulary, table) = describe(&mut chain, numbering, keeps_deadlock)?;
-    let Chain { transitions, .. } = chain;
-    let matrix = Arc::new(rows::into_matrix(&context, transitions, states)?);
-    if matrix.transitions() > 1 << 16 {
-        release_freed_memory();
-    }
-    Ok(Store { matrix, vocabulary, initial, states: Arc::new(table), all_reachable: false })
+    drop(chain);
+    Ok(Store { matrix: Arc::new(matrix()?), vocabulary, initial, states: Arc::new(table), all_reachable: false })
 }
 
 /// Fails unless the number of states, which the input only claims, suits what it really holds.

@@ -24,8 +24,10 @@ mod values;
 use super::{EXTENSIONS, Format, ImportOptions};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::rows::{Compressed, into_resident};
 use crate::store::Store;
 use chain::Chain;
+use sprs::SpIndex;
 use std::path::Path;
 
 pub fn read(context: &Context, path: &Path, options: &ImportOptions) -> Result<Store> {
@@ -70,5 +72,27 @@ impl Importer {
 
     pub fn finish(self, options: &ImportOptions) -> Result<Store> {
         finish::into_store(self.chain, options)
+    }
+
+    /// Adds the entries of `matrix`, and finishes.
+    pub fn finish_with<I: SpIndex, P: SpIndex>(mut self, matrix: Compressed<'_, I, P>, options: &ImportOptions) -> Result<Store> {
+        if !matrix.is_well_formed() {
+            return Err(self.chain.fault("the starts of its lines must ascend from 0 to at most the number of entries"));
+        }
+        let states = matrix.states() as u64;
+        if self.states.is_none() {
+            self.chain.states = self.chain.states.max(states);
+            self.states = Some(self.chain.states);
+        }
+        let Chain { context, transitions, diagonal, .. } = &self.chain;
+        // Whatever is unusual, or wrong, takes the general way, which explains it.
+        if (self.chain.states, transitions.length() + diagonal.length()) == (states, 0)
+            && let Some(resident) = into_resident(context, matrix)?
+            && diagonal::accept_rows(&self.chain, resident.sums)
+        {
+            return finish::around(self.chain, resident, options);
+        }
+        matrix.triples(0..matrix.states()).try_for_each(|(from, to, value)| self.push(from, to, value))?;
+        self.finish(options)
     }
 }
