@@ -111,7 +111,9 @@ fn read_directly(path: &Path) -> Outcome<()> {
     let file = std::fs::File::options().read(true).custom_flags(libc::O_DIRECT).open(path)?;
     let read = |first: u64| {
         let mut buffer = memmap2::MmapMut::map_anon(PIECE as usize)?;
-        (first..file.metadata()?.len()).step_by(2 * PIECE as usize).try_for_each(|at| file.read_at(&mut buffer, at).map(drop))
+        (first..file.metadata()?.len())
+            .step_by(2 * PIECE as usize)
+            .try_for_each(|at| file.read_at(&mut buffer, at).map(drop))
     };
     let (even, odd) = rayon::join(|| read(0), || read(PIECE));
     Ok(even.and(odd)?)
@@ -158,7 +160,10 @@ fn run(input: &str, constants: &Constants, cap: Option<u64>) -> Outcome<()> {
         return time_streaming(&context, store, cap);
     }
     let peer = time_sprs(&matrix)?;
-    println!("  ns per transition (times as fast as sprs, at {:.3}): forward, backward, step, product", each(peer * 1e9));
+    println!(
+        "  ns per transition (times as fast as sprs, at {:.3}): forward, backward, step, product",
+        each(peer * 1e9)
+    );
     let all = context.thread_count();
     let settings = Level::available().map(|level| (level, all)).chain([(Level::widest(), 1)]);
     for (level, threads) in settings {

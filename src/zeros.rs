@@ -39,7 +39,8 @@ impl<T: Pod> Zeros<T> {
         let place = if bytes < threshold {
             Place::Heap(bytemuck::zeroed_vec(footprint / size_of::<Eight>()))
         } else {
-            let refused = |error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64)));
+            let refused =
+                |error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64)));
             let pages = MmapMut::map_anon(footprint).map_err(refused)?;
             // Faults on small pages would take as long as the work on them. The advice is only a hint.
             #[cfg(target_os = "linux")]

@@ -280,7 +280,12 @@ impl Solver {
             return Err(Error::Input(format!("the matrix is {rows} by {columns}, and must be square")));
         }
         let (by_columns, starts) = (matrix.is_csc(), &*matrix.proper_indptr());
-        self.builder(None).finish_with(Compressed { by_columns, starts, indices: matrix.indices(), values: matrix.data() })
+        self.builder(None).finish_with(Compressed {
+            by_columns,
+            starts,
+            indices: matrix.indices(),
+            values: matrix.data(),
+        })
     }
 
     /// Generates the matrix now. The solution has the sizes, and no results.

@@ -57,7 +57,11 @@ pub fn stationary_in_band(engine: &Engine, context: &Context, mass: Wide, tolera
     if !front.is_sound || relative > tolerance {
         return Ok(None);
     }
-    Ok(substitute(context, band.down, &mut weights, &mut values)?.map(|total| {
+    let total = match band.down {
+        1 => substitute(context, 1, &mut weights, &mut values),
+        down => substitute(context, down, &mut weights, &mut values),
+    };
+    Ok(total?.map(|total| {
         let factor = mass * total.reciprocal();
         values.iter_mut().for_each(|value| *value = *value * factor);
         Solution { values, relative, absolute: Wide::ZERO }
@@ -118,11 +122,13 @@ impl Front<'_> {
     #[inline(always)]
     fn advance(&mut self, band: Band, tile: Tile<'_>) {
         let (first, end) = (self.next, tile.columns().end as usize);
+        let (window, mut repeats) = (&mut *self.window, 0);
         tile.for_each_entry(|from, to, rate| {
-            let entry = &mut self.window[band.place(from as usize - first, to as usize - first)];
-            self.roundings += 2 * usize::from(*entry != 0.0);
+            let entry = &mut window[band.place(from as usize - first, to as usize - first)];
+            repeats += usize::from(*entry != 0.0);
             *entry += rate;
         });
+        self.roundings += 2 * repeats;
         self.next = if end == self.states { end - 1 } else { end.saturating_sub(band.up) };
         for pivot in first..self.next {
             self.eliminate(band, pivot - first, pivot);
@@ -154,6 +160,7 @@ impl Front<'_> {
 
 /// Fills `values` with a multiple of the distribution, last state first, and returns their sum.
 /// A state's value as a double takes the place of its first weight.
+#[inline(always)]
 fn substitute(context: &Context, down: usize, weights: &mut [f64], values: &mut [Wide]) -> Result<Option<Wide>> {
     let last = values.len() - 1;
     // The doubles count in units of 2^`exponent`. `sum` has those since that last changed.

@@ -6,7 +6,6 @@
 use super::columns::exit_parts;
 use super::compressed::{Compressed, position};
 use super::renumber::{Numbering, renumber, spreads_at_random};
-use super::spool::take_next;
 use super::{LARGEST_RATE, Transitions, seams};
 use crate::context::Context;
 use crate::error::Result;
@@ -40,7 +39,10 @@ pub struct Resident {
 }
 
 /// Gives nothing if an entry is wrong, if memory is short, or if ranks are to share the chain.
-pub fn into_resident<I: SpIndex, P: SpIndex>(context: &Context, given: Compressed<'_, I, P>) -> Result<Option<Resident>> {
+pub fn into_resident<I: SpIndex, P: SpIndex>(
+    context: &Context,
+    given: Compressed<'_, I, P>,
+) -> Result<Option<Resident>> {
     let (states, entries) = (given.states(), given.length() as usize);
     let bytes = BYTES_EACH * (states + entries) as u64;
     // Such blocks cannot give way to vectors, so they must leave plenty.
@@ -106,8 +108,11 @@ fn in_parallel<T: Send, R: Send + Sync>(
     let results: Vec<OnceLock<R>> = tasks.iter().map(|_| OnceLock::new()).collect();
     let workers = if tasks.len() > 1 { context.thread_count().min(tasks.len()) } else { 1 };
     let queue = Mutex::new(tasks.into_iter().zip(&results));
-    context.fan_out(workers, |_| {
-        while let Some((task, result)) = take_next(&queue) {
+    context.fan_out(workers, |worker| {
+        // From both ends, since two threads that touch one fresh huge page both clear it.
+        let take =
+            || queue.lock().ok().and_then(|mut queue| if worker % 2 == 0 { queue.next() } else { queue.next_back() });
+        while let Some((task, result)) = take() {
             context.keep_going()?;
             result.get_or_init(|| work(task));
         }
@@ -118,7 +123,11 @@ fn in_parallel<T: Send, R: Send + Sync>(
 }
 
 /// Searches stretches of the states side by side. Each ends with a cut.
-fn tiling_at_seams<I: SpIndex, P: SpIndex>(context: &Context, given: Compressed<'_, I, P>, width: u64) -> Result<Tiling> {
+fn tiling_at_seams<I: SpIndex, P: SpIndex>(
+    context: &Context,
+    given: Compressed<'_, I, P>,
+    width: u64,
+) -> Result<Tiling> {
     let states = given.states();
     let count = (states / (32 * width as usize)).max(1);
     let stretches = (0..count).map(|stretch| states * stretch / count..states * (stretch + 1) / count).collect();
@@ -175,7 +184,8 @@ impl<'a> Hand<'a> {
         for (place, &index) in given.indices[given.entries(lines.clone())].iter().enumerate() {
             counts[finder.tile_of(position(index))][place % 4] += 1;
         }
-        let starts = counts.iter().scan(0, |end, counts| Some(std::mem::replace(end, *end + counts.iter().sum::<u32>())));
+        let starts =
+            counts.iter().scan(0, |end, counts| Some(std::mem::replace(end, *end + counts.iter().sum::<u32>())));
         let mut by_tile: Vec<_> = starts.map(|start| start..start).collect();
         let (mut is_valid, mut has_negative) = (true, false);
         for line in lines {
@@ -223,7 +233,8 @@ impl<I: SpIndex, P: SpIndex> ColumnReader for &Dealt<'_, I, P> {
             });
             if self.given.by_columns {
                 let column = (state - first) as usize;
-                out.singles.extend(rates.filter(|&(_, rate)| rate > 0.0).map(|(row, rate)| Single::new(row, column, rate)));
+                out.singles
+                    .extend(rates.filter(|&(_, rate)| rate > 0.0).map(|(row, rate)| Single::new(row, column, rate)));
             } else {
                 *others = exit_parts(rates.map(|(_, rate)| rate), |part| out.exits.push((state, 1, part)));
             }
@@ -240,7 +251,8 @@ impl<I: SpIndex, P: SpIndex> ColumnReader for &Dealt<'_, I, P> {
         let shared = || self.sums.lock().expect("no thread panicked");
         let (is_generator, mut mismatch, mut total) = (shared().is_generator, 0.0, 0.0);
         for (state, [others, diagonal]) in (first..).zip(sums) {
-            let (distance, scale) = if is_generator { (others + diagonal, others) } else { (others + diagonal - 1.0, 1.0) };
+            let (distance, scale) =
+                if is_generator { (others + diagonal, others) } else { (others + diagonal - 1.0, 1.0) };
             if distance.abs() > mismatch * scale {
                 mismatch = distance.abs() / scale;
             }

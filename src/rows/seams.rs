@@ -23,7 +23,8 @@ pub(super) fn is_worth_searching(states: u64, width: u64) -> bool {
 
 pub(super) fn tiling(context: &Context, transitions: &Spool, states: u64) -> Result<Tiling> {
     let width = width(states, transitions.length());
-    let held = if is_worth_searching(states, width) { super::reserve_alike(context, states, 4 * states)? } else { None };
+    let held =
+        if is_worth_searching(states, width) { super::reserve_alike(context, states, 4 * states)? } else { None };
     if held.is_none() {
         return Ok(Tiling::even(states, width));
     }
@@ -51,7 +52,8 @@ impl Crossings {
         let Range { start, end } = self.states;
         let mut own = 0u32;
         for other in others.filter(|other| other.abs_diff(state) < self.width) {
-            let (change, sign) = (&mut self.changes[(other.clamp(start, end - 1) - start) as usize], other.cmp(&state) as u32);
+            let (change, sign) =
+                (&mut self.changes[(other.clamp(start, end - 1) - start) as usize], other.cmp(&state) as u32);
             (*change, own) = (change.wrapping_sub(sign), own.wrapping_add(sign));
         }
         let change = &mut self.changes[(state - start) as usize];

@@ -137,7 +137,8 @@ impl<'a> Build<'a> {
                 }
                 content.clear();
                 reader.read(columns, &mut content)?;
-                let tile_bytes = (size_of::<Run>() * (content.runs.len() + content.singles.len()) + size_of_val(&content.exits[..])) as u64;
+                let tile_bytes = (size_of::<Run>() * (content.runs.len() + content.singles.len())
+                    + size_of_val(&content.exits[..])) as u64;
                 let needed = 2 * tile_bytes + WORKSPACE.min(self.tiling.states() * 256);
                 held.resize(held.bytes().max(needed), PURPOSE)?;
                 let encoded = encoder.encode(self.tiling, tile, &mut content, &mut draft)?;
@@ -155,7 +156,9 @@ impl<'a> Build<'a> {
     fn finish_block(&self, tiles: Range<usize>, draft: &mut Draft, part: &mut Part) -> Result<()> {
         if self.is_resident {
             let block = draft.finish(self.tiling, tiles.clone());
-            block.check(self.tiling.states()).map_err(|damage| Error::Input(format!("the matrix is not valid: {damage}")))?;
+            block
+                .check(self.tiling.states())
+                .map_err(|damage| Error::Input(format!("the matrix is not valid: {damage}")))?;
             return self.ledger.keep(tiles, block, part);
         }
         let (entry, bytes) = draft.pack_tiles(self.tiling.states(), tiles);

@@ -213,7 +213,8 @@ impl Encoder {
         self.loose.clear();
         // The first few lines open groups that later ones fill.
         let slack = 512 + 16 * singles.len() / (columns.end - columns.start) as usize;
-        let transitions = self.tracks.fill(columns.start, singles, slack, [most_offsets(singles.len()), MAX_REPEATS])?;
+        let transitions =
+            self.tracks.fill(columns.start, singles, slack, [most_offsets(singles.len()), MAX_REPEATS])?;
         let Tracks { tracks, rates, places, .. } = &self.tracks;
         let (before, most_rates) = ((draft.offsets.count(), draft.rates.count()), most_rates(draft, singles.len()));
         self.keys.clear();
@@ -223,7 +224,8 @@ impl Encoder {
         accumulate(&mut self.ends, in_pattern_order(tracks.len(), |track| tracks[track].offset).into_iter());
         self.loose.resize(places.len(), (0, Group(0)));
         for (rates, &(track, slice)) in rates.iter().zip(places) {
-            let (group, end) = (Group::new(self.keys[usize::from(track)], draft.rates.id(rates)), &mut self.ends[usize::from(track)]);
+            let (group, end) =
+                (Group::new(self.keys[usize::from(track)], draft.rates.id(rates)), &mut self.ends[usize::from(track)]);
             self.loose[*end as usize] = (slice.into(), group);
             *end += 1;
         }
@@ -421,7 +423,8 @@ fn main_sources(tiling: &Tiling, rows: &[u64]) -> Vec<u32> {
     // Any tile that holds both ends of a stretch holds all of it.
     let stretches = sample.windows(sample.len() / WEAK_SHARE + 1).map(|same| (same[0], same[same.len() - 1]));
     let close = stretches.filter(|(low, high)| high - low < MAX_TILE).map(|(low, high)| (tiling.tile_of(low), high));
-    let mut sources: Vec<u32> = close.filter(|&(tile, high)| high < tiling.columns(tile).end).map(|(tile, _)| tile as u32).collect();
+    let mut sources: Vec<u32> =
+        close.filter(|&(tile, high)| high < tiling.columns(tile).end).map(|(tile, _)| tile as u32).collect();
     sources.dedup();
     sources
 }

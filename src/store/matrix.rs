@@ -118,7 +118,8 @@ impl Matrix {
 
     /// Differs between matrices that differ, or whose states are in another order.
     pub fn key(&self) -> Key {
-        let checksum = |(index, block): (_, &BlockEntry)| self.pack(index).map_or(block.checksum, |(it, _)| it.checksum);
+        let checksum =
+            |(index, block): (_, &BlockEntry)| self.pack(index).map_or(block.checksum, |(it, _)| it.checksum);
         let checksums: Vec<u32> = self.whole().iter().enumerate().map(checksum).collect();
         Key::of(&(self.tiling(), self.transitions(), checksums))
     }

@@ -147,7 +147,12 @@ impl Columns {
 
     /// Leaves only runs, for a tile that starts at `first`.
     pub(super) fn singles_to_runs(&mut self, first: u64) {
-        let run = |single: Single| Run { row: single.row(), column: first + single.column() as u64, length: 1, rate: single.rate };
+        let run = |single: Single| Run {
+            row: single.row(),
+            column: first + single.column() as u64,
+            length: 1,
+            rate: single.rate,
+        };
         self.runs.extend(self.singles.drain(..).map(run));
     }
 

@@ -39,7 +39,13 @@ impl Tracks {
     /// Returns the number of different pairs of states, unless they need more than `most` tracks,
     /// repeat more than `most_repeats` times, or would leave the groups nearly empty.
     #[inline(always)]
-    pub fn fill(&mut self, first: u64, singles: &[Single], slack: usize, [most, most_repeats]: [usize; 2]) -> Option<u64> {
+    pub fn fill(
+        &mut self,
+        first: u64,
+        singles: &[Single],
+        slack: usize,
+        [most, most_repeats]: [usize; 2],
+    ) -> Option<u64> {
         let Self { tracks, rates, places, slots } = self;
         tracks.clear();
         rates.clear();

@@ -72,6 +72,44 @@ fn grids_trees_stars_and_tangles_are_all_solved() {
 }
 
 #[test]
+fn bands_agree_with_the_general_elimination() {
+    let (mut random, mut in_band) = (Rng::with_seed(5), 0);
+    for case in 0..40 {
+        let (states, down, up) = (random.u64(64..2500), random.u64(1..12), random.u64(1..12));
+        // Drift takes probabilities out of the doubles' range. Some chains have transient states, or several classes.
+        let (drift, scale) = (2f64.powi(random.i32(-2..3)), 2f64.powi(if case % 10 == 9 { 400 } else { 0 }));
+        let mut triples = Triples::new();
+        for from in 0..states {
+            let far = [from.saturating_sub(random.u64(1..=down)), (from + random.u64(1..=up)).min(states - 1)];
+            for to in [from.saturating_sub(1), (from + 1).min(states - 1)].into_iter().chain(far) {
+                let is_cut = case % 4 == 3 && from / 50 != to / 50 && (to < from || case % 8 == 7);
+                triples.push((
+                    from,
+                    to,
+                    if is_cut { 0.0 } else { scale * (0.1 + random.f64()) * if to > from { drift } else { 1.0 } },
+                ));
+            }
+        }
+        let engine = engine(states, &triples);
+        let wanted = Goal { distribution: true, ..goal(1e-8) };
+        let found = direct::long_run(&engine, FIRST, &[], wanted, f64::INFINITY).unwrap().unwrap();
+        in_band += u32::from(engine.passes() == 2);
+        let truth = direct::long_run_enclosure(&engine, FIRST, 1e-200, goal(1e-13), f64::INFINITY).unwrap().unwrap();
+        let (distribution, ends) =
+            (found.distribution.unwrap(), [&truth.lower, &truth.upper].map(|end| entries(&engine, end)));
+        assert!(found.shortfall.is_none() && distribution.total_error <= 1e-8);
+        for ((value, lower), upper) in entries(&engine, &distribution.values).into_iter().zip(&ends[0]).zip(&ends[1]) {
+            let error = distribution.total_error * upper + 1e-200;
+            assert!(
+                lower - error <= value && value <= upper + error,
+                "case {case}: {value} is outside [{lower}, {upper}]"
+            );
+        }
+    }
+    assert!(in_band >= 25, "only {in_band} were eliminated as bands");
+}
+
+#[test]
 fn refinement_gives_thirteen_digits_on_a_large_grid() {
     let (states, pairs) = grid(&[220, 220]);
     check_reversible(states, &pairs, &|state| 10 * (state / 220) as i32, 1e-200, 1e-13);

@@ -1,5 +1,6 @@
 //! Matrix files in and out, and the sort beneath them.
 
+mod compressed;
 mod dialects;
 mod fuzz;
 mod refusals;

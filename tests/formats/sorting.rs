@@ -5,7 +5,7 @@ use ctmc::formats::{Importer, InitialChoice, StateValues};
 use ctmc::rows::{self, Entry, Sorted, Sorter, Spool};
 use fastrand::Rng;
 
-fn exits(matrix: &Matrix) -> Vec<(f64, f64)> {
+pub fn exits(matrix: &Matrix) -> Vec<(f64, f64)> {
     let mut exits = Vec::new();
     let visit = matrix.for_each_tile(|tile| {
         exits.extend(tile.columns().map(|state| (tile.exit_rate(state), tile.exit_remainder(state))));
@@ -56,10 +56,10 @@ fn columns_and_exit_rates_are_exact_in_memory_and_beyond_it() {
     }
 }
 
-const SIDE: u64 = 28;
+pub const SIDE: u64 = 28;
 
 /// Three independent queues, with state `s` of the lexicographic order numbered `numbers[s]`.
-fn queues(numbers: &[u64]) -> Rates {
+pub fn queues(numbers: &[u64]) -> Rates {
     let mut rates = Rates::new();
     for (state, &number) in (0..).zip(numbers) {
         for (step, rate) in

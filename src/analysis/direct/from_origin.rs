@@ -157,14 +157,7 @@ impl<'a> Course<'a> {
         }
         let classes = closed_classes(engine, Some(&transient))?;
         transient.subtract(&classes.recurrent);
-        Ok(Self {
-            engine,
-            origin,
-            transient,
-            classes,
-            mass,
-            whole,
-        })
+        Ok(Self { engine, origin, transient, classes, mass, whole })
     }
 
     fn class_of(&self, recurrent: u64) -> usize {

@@ -74,7 +74,8 @@ impl Weights {
     /// The stationary distribution times `mass`, if the chain is a narrow band with one closed class.
     pub fn in_band(engine: &Engine, solver: &mut Solver<'_>, mass: Wide, precision: f64) -> Result<Option<Self>> {
         let is_first_try = solver.arithmetic == Arithmetic::Fastest;
-        let found = if is_first_try { stationary_in_band(engine, solver.context, mass, precision / 2.0)? } else { None };
+        let found =
+            if is_first_try { stationary_in_band(engine, solver.context, mass, precision / 2.0)? } else { None };
         let Some(solution) = found else { return Ok(None) };
         solver.used_doubles = true;
         Ok(Some(Self { nodes: Numbering::new(engine.context(), engine.states(), None)?, solution }))

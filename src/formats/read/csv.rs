@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub fn read(context: &Context, path: &Path) -> Result<Chain> {
@@ -118,6 +119,8 @@ struct NamedEdges {
     /// Each name, as a part of `text`.
     mentions: Vec<(Digest, Range<usize>)>,
     text: String,
+    /// Each name's place in the roster, if it had one when the piece was parsed.
+    places: Vec<Option<u64>>,
 }
 
 impl NamedEdges {
@@ -154,17 +157,27 @@ impl NamedEdges {
 
 fn read_named_edges(chain: &mut Chain, text: &mut Text<'_>, delimiter: u8, edges: Edges) -> Result<()> {
     chain.is_directed = edges.is_directed;
-    let (mut roster, mut decimals) = (Roster::new(&chain.context)?, Decimals::default());
-    let parse = |piece: Piece<'_>, found: &mut NamedEdges| found.parse(Records::of_piece(piece, delimiter), edges);
-    text.parse_pieces(Cut::OutsideQuotes, &parse, &mut |NamedEdges { batch, mentions, text }| {
-        let places = mentions.drain(..).map(|(digest, name)| roster.place_of(digest, &text[name]));
+    let (roster, mut decimals) = (RwLock::new(Roster::new(&chain.context)?), Decimals::default());
+    let parse = |piece: Piece<'_>, found: &mut NamedEdges| {
+        found.parse(Records::of_piece(piece, delimiter), edges)?;
+        // Most names are known by now, and so are looked up on all threads.
+        let roster = roster.read().expect("no thread panicked");
+        found.places.extend(found.mentions.iter().map(|&(digest, _)| roster.find(digest)));
+        Ok(())
+    };
+    text.parse_pieces(Cut::OutsideQuotes, &parse, &mut |NamedEdges { batch, mentions, text, places }| {
+        let mut roster = roster.write().expect("no thread panicked");
+        let places = places.drain(..).zip(mentions.drain(..));
+        let places =
+            places.map(|(known, (digest, name))| known.map_or_else(|| roster.place_of(digest, &text[name]), Ok));
         batch.renumber(&places.collect::<Result<Vec<_>>>()?);
+        drop(roster);
         text.clear();
         decimals.merge(std::mem::take(&mut batch.decimals));
         chain.absorb(batch)
     })?;
     decimals.check(&chain.source)?;
-    roster.hand_over(chain, true)
+    roster.into_inner().expect("no thread panicked").hand_over(chain, true)
 }
 
 fn read_square(chain: &mut Chain, mut records: Records<'_>, square: Square) -> Result<()> {

@@ -40,7 +40,8 @@ pub fn into_store(mut chain: Chain, options: &ImportOptions) -> Result<Store> {
             true
         })?;
     }
-    let store = assemble(chain, (chosen, numbering), keeps_deadlock, || rows::into_matrix(&context, transitions, states))?;
+    let store =
+        assemble(chain, (chosen, numbering), keeps_deadlock, || rows::into_matrix(&context, transitions, states))?;
     if store.matrix.transitions() > 1 << 16 {
         release_freed_memory();
     }

@@ -75,9 +75,15 @@ impl Importer {
     }
 
     /// Adds the entries of `matrix`, and finishes.
-    pub fn finish_with<I: SpIndex, P: SpIndex>(mut self, matrix: Compressed<'_, I, P>, options: &ImportOptions) -> Result<Store> {
+    pub fn finish_with<I: SpIndex, P: SpIndex>(
+        mut self,
+        matrix: Compressed<'_, I, P>,
+        options: &ImportOptions,
+    ) -> Result<Store> {
         if !matrix.is_well_formed() {
-            return Err(self.chain.fault("the starts of its lines must ascend from 0 to at most the number of entries"));
+            return Err(self
+                .chain
+                .fault("the starts of its lines must ascend from 0 to at most the number of entries"));
         }
         let states = matrix.states() as u64;
         if self.states.is_none() {

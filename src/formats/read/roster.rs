@@ -22,12 +22,13 @@ impl Digest {
 pub struct Roster {
     pub names: Vec<Box<str>>,
     places: HashTable<(Digest, u64)>,
+    bytes: u64,
     held: Reservation,
 }
 
 impl Roster {
     pub fn new(context: &Context) -> Result<Self> {
-        Ok(Self { names: Vec::new(), places: HashTable::new(), held: context.memory.reserve(0, "names")? })
+        Ok(Self { names: Vec::new(), places: HashTable::new(), bytes: 0, held: context.memory.reserve(0, "names")? })
     }
 
     #[inline]
@@ -43,8 +44,10 @@ impl Roster {
 
     fn add(&mut self, digest: Digest, name: &str) -> Result<u64> {
         // Its text, the allocator's share, and its entries in both tables while they grow.
-        let bytes = self.held.bytes() + name.len() as u64 + 140;
-        self.held.resize(bytes, "holding the states' names (numbers would need none)")?;
+        self.bytes += name.len() as u64 + 140;
+        if self.bytes > self.held.bytes() {
+            self.held.resize(self.bytes + self.bytes / 64, "holding the states' names (numbers would need none)")?;
+        }
         let place = self.names.len() as u64;
         self.places.insert_unique(digest.0[0], (digest, place), |(digest, _)| digest.0[0]);
         self.names.push(name.into());

@@ -4,11 +4,13 @@
 //! vector's margin, or in a tile that another thread is writing. It is read whole, as the
 //! processor never tears an aligned double, and whichever finite value it shows, the product is 0.
 
+mod scattered;
+
 use super::sweep::{Direction, Source, Sweep};
 use super::tally::Sum;
 use crate::simd::{Kernel, LANES, Simd, claim_line, fetch_line};
 use crate::store::{Group, Near, Pattern, Plain, Rows, Sliced};
-use std::ops::Range;
+use scattered::Scattered;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// How far ahead of its stores a kernel claims their cache lines. Another core has often read
@@ -104,55 +106,21 @@ impl<'a> Operands<'a> {
         simd.pack(totals.map(Sum::total))
     }
 
-    /// The flow into one column of a plain tile.
+    /// Calls `take(lane, flow)` for each column of the plain slice at `at`, in the order of a sweep.
     #[inline(always)]
-    fn gather_plain<const FORWARD: bool>(&self, plain: &Plain<'_>, at: usize) -> f64 {
-        let entries = plain.ends[at] as usize..plain.ends[at + 1] as usize;
-        if entries.len() > STRETCH {
-            self.gather_long_plain::<FORWARD>(plain, entries)
-        } else {
-            self.gather_entries::<FORWARD>(plain, entries)
-        }
-    }
-
-    #[inline(never)]
-    fn gather_long_plain<const FORWARD: bool>(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
-        let mut total = Sum::default();
-        for first in entries.clone().step_by(STRETCH) {
-            total.add(self.gather_entries::<FORWARD>(plain, first..entries.end.min(first + STRETCH)));
-        }
-        total.total()
-    }
-
-    #[inline(always)]
-    fn gather_entries<const FORWARD: bool>(&self, plain: &Plain<'_>, entries: Range<usize>) -> f64 {
+    fn plain_flows<S: Simd, const FORWARD: bool>(
+        &self,
+        simd: S,
+        plain: &Plain<'_>,
+        at: usize,
+        take: impl FnMut(usize, f64),
+    ) {
+        let (Plain { ends, rates, .. }, origin) = (*plain, self.origin);
+        let (rates, ends) = (&rates[..ends[self.width] as usize], &ends[at..=self.width.min(at + LANES)]);
         match plain.rows {
-            Rows::Narrow(rows) => self.weigh::<_, FORWARD>(&rows[entries.clone()], &plain.rates[entries]),
-            Rows::Wide(rows) => self.weigh::<_, FORWARD>(&rows[entries.clone()], &plain.rates[entries]),
+            Rows::Narrow(rows) => Scattered::<_, FORWARD> { rows, rates, origin }.flows(simd, ends, take),
+            Rows::Wide(rows) => Scattered::<_, FORWARD> { rows, rates, origin }.flows(simd, ends, take),
         }
-    }
-
-    #[inline(always)]
-    fn weigh<Row: Copy + Into<u64>, const FORWARD: bool>(&self, rows: &[Row], rates: &[f64]) -> f64 {
-        let flow = |row: Row, rate: f64| {
-            // SAFETY: unpacking the block checked the row. Another thread may be sweeping it.
-            let entry = unsafe { &*self.origin.add(row.into() as usize).cast::<AtomicU64>() };
-            rate * f64::from_bits(entry.load(Ordering::Relaxed))
-        };
-        // Among so many scattered loads, the processor does not keep ahead of these two lists.
-        let fetch = |rows: &[Row], rates: &[f64]| {
-            fetch_line(rows.as_ptr().wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
-            fetch_line(rates.as_ptr().wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
-        };
-        let ((row_lines, last_rows), (rate_lines, last_rates)) = (rows.as_chunks::<LANES>(), rates.as_chunks::<LANES>());
-        let mut total = 0.0;
-        for (rows, rates) in row_lines.iter().zip(rate_lines) {
-            fetch(rows, rates);
-            let pair = |at: usize| flow(rows[at], rates[at]) + flow(rows[at + 1], rates[at + 1]);
-            total += (pair(0) + pair(2)) + (pair(4) + pair(6));
-        }
-        fetch(last_rows, last_rates);
-        last_rows.iter().zip(last_rates).fold(total, |total, (&row, &rate)| total + flow(row, rate))
     }
 
     /// `flows`, for a sliced tile whose columns are no longer than a stretch.
@@ -174,9 +142,7 @@ impl<'a> Operands<'a> {
             return (self.gather::<S, false>(simd, groups, at, simd.splat(0.0)), exit);
         };
         let mut inflow = [0.0; LANES];
-        for (column, inflow) in (at..self.width).zip(&mut inflow) {
-            *inflow = self.gather_plain::<true>(plain, column);
-        }
+        self.plain_flows::<S, true>(simd, plain, at, |lane, flow| inflow[lane] = flow);
         (simd.pack(inflow), exit)
     }
 }
@@ -228,7 +194,7 @@ impl Kernel for Product<'_> {
 }
 
 /// One tile of a sweep. The operands must come from `share_mut`, and no other thread may use the
-/// tile's entries meanwhile, but for the reads that the top of this file and `weigh` describe.
+/// tile's entries meanwhile, but for the reads that the top of this file and `Scattered` describe.
 pub(super) struct Relax<'a> {
     pub operands: Operands<'a>,
     pub sweep: &'a Sweep<'a>,
@@ -292,13 +258,12 @@ impl Relax<'_> {
             let lanes = (width - at).min(LANES);
             if let Some(plain) = &operands.plain {
                 let (extra, scale) = (simd.unpack(extra), simd.unpack(scale));
-                for step in 0..lanes {
-                    let lane = if FORWARD { step } else { lanes - 1 - step };
-                    let value = (operands.gather_plain::<FORWARD>(plain, at + lane) + extra[lane]) * scale[lane];
+                operands.plain_flows::<S, FORWARD>(simd, plain, at, |lane, flow| {
+                    let value = (flow + extra[lane]) * scale[lane];
                     // SAFETY: the entry is this tile's own.
                     unsafe { AtomicU64::from_ptr(operands.own.add(at + lane).cast()) }
                         .store(value.to_bits(), Ordering::Relaxed);
-                }
+                });
                 continue;
             }
             let near = if FORWARD { pattern.below } else { pattern.above };
