@@ -84,10 +84,10 @@ fn rows_and_columns_give_the_same_chain_as_single_entries() {
 }
 
 #[test]
-fn a_matrix_beyond_the_memory_cap_is_sorted_on_disk() {
+fn a_matrix_that_would_crowd_the_memory_is_packed() {
     let (states, triples) = shapes(&mut Rng::with_seed(3)).swap_remove(3);
     let found = import(&capped(20), states, &triples, false).unwrap();
-    assert!(found.matrix.file().is_some());
+    assert!(found.matrix.stored_bytes().unwrap() < found.matrix.unpacked_bytes());
     assert_eq!(rates(&found), rates(&one_by_one(states, &triples).unwrap()));
 }
 
