@@ -31,7 +31,7 @@ PRECONDITIONERS = {
     "backward SOR": {"pc_type": "sor", "pc_sor_local_backward": ""},
     "forward SOR": {"pc_type": "sor", "pc_sor_local_forward": ""},
     "symmetric SOR": {"pc_type": "sor", "pc_sor_local_symmetric": ""},
-    "BoomerAMG": {"pc_type": "hypre"},
+    "BoomerAMG": {"pc_type": "hypre", "pc_hypre_boomeramg_coarsen_type": "HMIS", "pc_hypre_boomeramg_agg_nl": "2"},
     "overlapping LU": {"pc_type": "asm", "sub_pc_type": "lu"},
 }
 # A factorisation cannot be stopped, and fills memory on larger chains.
