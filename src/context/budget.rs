@@ -47,7 +47,11 @@ impl Budget {
 
     /// What a reservation can get, counting what caches would give back.
     pub fn available(&self) -> u64 {
-        self.spare() + self.caches().iter().map(|cache| cache.reclaimable()).sum::<u64>()
+        self.spare() + self.reclaimable()
+    }
+
+    fn reclaimable(&self) -> u64 {
+        self.caches().iter().map(|cache| cache.reclaimable()).sum()
     }
 
     /// What nobody holds.
@@ -89,7 +93,8 @@ impl Budget {
     /// Reserves `bytes`, or says how much memory `purpose` (such as "the state space") needs.
     pub fn reserve(&self, bytes: u64, purpose: &str) -> Result<Reservation> {
         self.try_reserve(bytes).ok_or_else(|| {
-            let needed = bytes.saturating_add(self.limit().saturating_sub(self.available()) + OVERHEAD);
+            let held = self.reserved.load(Ordering::Relaxed).saturating_sub(self.reclaimable());
+            let needed = bytes.saturating_add(held + OVERHEAD);
             Error::Resources(format!(
                 "{purpose} needs at least {} of memory, and the cap is {}; raise --memory",
                 show_bytes(needed),

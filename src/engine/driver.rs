@@ -107,6 +107,10 @@ impl Driver {
         *lock(&self.reading) = Some(Reading { storage, buffers: Vec::new() });
     }
 
+    pub fn is_all_unpacked(&self) -> bool {
+        (0..self.matrix.blocks()).all(|block| is_unpacked(&self.matrix.in_memory(block)))
+    }
+
     pub fn prepare(&self, order: Order) -> Prepared<'_> {
         let order = match order {
             Order::Wavefront(direction) if self.workers == 1 => Order::Serial(direction),

@@ -38,7 +38,7 @@ use crate::store::Matrix;
 use crate::store::stream::Storage;
 use driver::Driver;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 /// Memory that vectors leave free, for sets of states and the like: a 16th of one vector.
 const SLACK: u64 = 16;
@@ -47,12 +47,18 @@ pub struct Engine {
     driver: Driver,
     level: Level,
     vectors_made: AtomicUsize,
+    /// The states that passes have left out.
+    skipped: AtomicU64,
 }
 
 impl Engine {
     pub fn new(context: &Context, matrix: Arc<Matrix>) -> Result<Self> {
-        let engine =
-            Self { driver: Driver::new(context, matrix)?, level: Level::widest(), vectors_made: AtomicUsize::new(0) };
+        let engine = Self {
+            driver: Driver::new(context, matrix)?,
+            level: Level::widest(),
+            vectors_made: 0.into(),
+            skipped: 0.into(),
+        };
         // Sets the ranks' common clock by this job's deadline.
         engine.everywhere(true).map(|_| engine)
     }
@@ -81,7 +87,7 @@ impl Engine {
 
     /// Passes over the matrix so far.
     pub fn passes(&self) -> u64 {
-        self.driver.passes.load(Ordering::Relaxed)
+        self.driver.passes.load(Ordering::Relaxed) - self.skipped.load(Ordering::Relaxed) / self.states().max(1)
     }
 
     /// How many more vectors fit in memory. Those made beyond that go to disk, and are slower.

@@ -13,6 +13,7 @@ use super::{Direction, Engine, Gathered, Source, Sweep, Tally, Vector};
 use crate::error::Result;
 use crate::simd::vectorised;
 use crate::store::{Sliced, Tile};
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
@@ -30,19 +31,37 @@ pub struct Flows<'a> {
 /// Takes a tile, the thread's working space, and the tile's pieces of the outputs and inputs.
 type TileStep<'a, T> = dyn Fn(Tile<'_>, &mut Workspace, &mut [&mut [f64]], &[&[f64]]) -> Result<T> + Sync + 'a;
 
+/// Takes a tile's states.
+type Wanted<'a> = dyn Fn(Range<u64>) -> bool + Sync + 'a;
+
 impl Engine {
     /// One Gauss-Seidel sweep: a fixed linear map, except on tiles with no structure,
     /// which may see either value of a tile that another thread is sweeping.
-    pub fn sweep(&self, sweep: &Sweep<'_>, mut x: &mut Vector) -> Result<()> {
+    pub fn sweep(&self, sweep: &Sweep<'_>, x: &mut Vector) -> Result<()> {
+        self.sweep_where(sweep, x, &|_| true)
+    }
+
+    /// Whether `sweep_where` costs nothing for the tiles that it leaves out.
+    pub fn skips_cheaply(&self) -> bool {
+        self.halo().is_none() && self.driver.is_all_unpacked()
+    }
+
+    /// `sweep`, over the tiles that are `wanted`. It counts as that part of a pass.
+    pub fn sweep_where(&self, sweep: &Sweep<'_>, mut x: &mut Vector, wanted: &Wanted<'_>) -> Result<()> {
         let x = self.share_all_mut(std::slice::from_mut(&mut x))[0];
         let source = match sweep.source {
             Source::None => Vec::new(),
             Source::Flow { vector, .. } | Source::Level { vector, .. } => self.share_all(&[vector]),
         };
         let exchange = self.halo().map(|halo| Exchange::new(halo, std::slice::from_ref(&x), Some(sweep.direction)));
+        let skipped = &self.skipped;
         let expect_reads = |descending| source.iter().chain([&x]).for_each(|vector| vector.expect_reads(descending));
         expect_reads(sweep.direction == Direction::Backward);
         self.driver.prepare(Order::Wavefront(sweep.direction)).run(exchange.as_ref(), &|_, tile, workspace| {
+            if !wanted(tile.columns()) {
+                skipped.fetch_add(tile.width() as u64, Ordering::Relaxed);
+                return Ok(());
+            }
             let operands = workspace.windows[0].operands(tile, x)?;
             // SAFETY: the source is borrowed. The schedule keeps other threads from this tile of x.
             unsafe {

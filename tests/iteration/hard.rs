@@ -30,6 +30,22 @@ fn a_reward_whose_signs_cancel_is_precise_against_its_magnitude() {
 }
 
 #[test]
+fn a_long_tail_with_no_mass_is_left_out_of_most_sweeps() {
+    let [short, long] = [13, 99].map(|top| {
+        let engine = Chain::queue(top, 1.0, 2.0)
+            .with_traffic()
+            .beside(&Chain::queue(3, 1.0, 1.0))
+            .beside(&Chain::queue(3, 1.0, 1.0))
+            .engine();
+        let answer = share(&engine, goal(Method::Auto, 1e-9), |state| state / (16 * TRAFFIC) == 2);
+        assert_answers(&answer, &[geometric(top, 0.5, 2)], 1e-9);
+        assert_eq!(answer.method, "gauss-seidel");
+        engine.passes()
+    });
+    assert!(2 * long < 3 * short, "{long} against {short}");
+}
+
+#[test]
 fn transient_states_have_exactly_no_share() {
     let engine = Chain::line(5, |level| (1.0, f64::from(level != 3))).with_traffic().engine();
     for method in METHODS {

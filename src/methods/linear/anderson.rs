@@ -7,11 +7,14 @@
 //! with the rest. And only a random sketch of it is kept (Clarkson and Woodruff 2013, Low rank
 //! approximation and regression in input sparsity time), which halves the vectors and their traffic.
 //!
+//! Where few states still change, most rounds touch only those: see `focus`.
+//!
 //! Cost: `depth` vectors, each read once per application of the smoother.
 
 use super::floor::Floor;
+use super::focus::{Changes, Focus};
 use super::lanes::{CHUNK, largest, rough_dot};
-use super::splitting::{Iteration, Smoother, copy};
+use super::splitting::{Iteration, Smoother};
 use crate::engine::{Max, Tally, Vector};
 use crate::error::Result;
 use serde::{Deserialize, Serialize};
@@ -31,11 +34,45 @@ pub struct Anderson {
     sketches: Vec<Sketch>,
     /// The floor that they were weighed with.
     floor: Floor,
+    /// The states that are mixed.
+    focus: Focus,
+}
+
+/// The states that one round mixes, and those that it sweeps and measures.
+#[derive(Clone, Copy)]
+struct Reach<'a> {
+    mixed: &'a Focus,
+    swept: &'a Focus,
+    /// Whether a focus is to be chosen from this round's changes.
+    chooses: bool,
 }
 
 impl Anderson {
     pub fn new(depth: usize) -> Self {
-        Self { depth, sketches: Vec::new(), floor: Floor::flat(0.0) }
+        Self { depth, sketches: Vec::new(), floor: Floor::flat(0.0), focus: Focus::default() }
+    }
+
+    /// Mixes, and applies the smoother. Gives the largest change.
+    fn round(&mut self, smoother: &Smoother<'_>, v: &mut Vector, work: &mut [Vector], full: bool) -> Result<f64> {
+        let whole = Focus::default();
+        // A restart takes a whole pass in each round, wherever the focus is.
+        let chooses = full && !smoother.system.restarts && smoother.system.engine.skips_cheaply();
+        let reach = Reach { mixed: &self.focus, swept: if full { &whole } else { &self.focus }, chooses };
+        let gammas = (!self.sketches.is_empty()).then(|| least_squares(&self.sketches));
+        mix(smoother, gammas.as_deref(), reach, v, &mut work[..self.depth])?;
+        // With one vector, an output is at hand later only if it goes in unmixed.
+        let kept = if self.depth == 1 { usize::from(self.sketches.len() == 1) } else { self.depth - 1 };
+        self.sketches.truncate(kept);
+
+        smoother.apply_within(v, reach.swept)?;
+        let (Max(size), Max(growth), sketch, changes) = sketch(smoother, reach, v, &work[0])?;
+        self.sketches.insert(0, sketch);
+        if !size.is_finite() || growth > SPREADING {
+            self.reset();
+        } else if full && let Some(focus) = self.focus.revised(&changes, size) {
+            (self.focus, self.sketches) = (focus, Vec::new());
+        }
+        Ok(size)
     }
 }
 
@@ -45,43 +82,46 @@ impl Iteration for Anderson {
             self.floor = smoother.scale.floor;
             self.reset();
         }
-        let work = &mut work[..self.depth];
-        if self.sketches.is_empty() {
-            copy(smoother, v, &mut work[0])?;
-        } else {
-            mix(smoother, &least_squares(&self.sketches), v, work)?;
+        let mut done = 0;
+        while done < self.focus.rounds {
+            self.round(smoother, v, work, false)?;
+            done += 1;
         }
-        // With one vector, an output is at hand later only if it goes in unmixed.
-        let kept = if self.depth == 1 { usize::from(self.sketches.len() == 1) } else { self.depth - 1 };
-        self.sketches.truncate(kept);
-
-        smoother.apply(v, &mut [])?;
-        let (Max(size), Max(growth), sketch) = sketch(smoother, v, &work[0])?;
-        self.sketches.insert(0, sketch);
-        if !size.is_finite() || growth > SPREADING {
-            self.reset();
-        }
-        Ok(Some(size))
+        self.round(smoother, v, work, true).map(Some)
     }
 
     fn reset(&mut self) {
-        self.sketches.clear();
+        (self.focus, self.sketches) = Default::default();
     }
 }
 
 /// Files `v` as the newest of the outputs, and replaces it and the input by the mixture.
-fn mix(smoother: &Smoother<'_>, gammas: &[f64], v: &mut Vector, work: &mut [Vector]) -> Result<()> {
+/// Where there is nothing to mix, `v` is the input as it stands.
+fn mix(
+    smoother: &Smoother<'_>,
+    gammas: Option<&[f64]>,
+    reach: Reach<'_>,
+    v: &mut Vector,
+    work: &mut [Vector],
+) -> Result<()> {
     let (input, outputs) = work.split_at_mut(1);
     let (newer, oldest) = outputs.split_at_mut(outputs.len().saturating_sub(1));
-    let newer: Vec<&Vector> = newer.iter().take(gammas.len()).collect();
+    let newer: Vec<&Vector> = newer.iter().take(gammas.map_or(0, <[f64]>::len)).collect();
     let mut written: Vec<&mut Vector> = [v].into_iter().chain(input).chain(oldest).collect();
     let positive = smoother.positive;
     smoother.system.engine.zip_many(
         &mut written,
         &newer,
         #[inline(always)]
-        |_, pieces, newer| {
+        |first, pieces, newer| {
             let [v, others @ ..] = pieces else { unreachable!("v was given") };
+            let states = first..first + v.len() as u64;
+            let Some(gammas) = gammas.filter(|_| reach.mixed.covers(states.clone())) else {
+                if reach.swept.covers(states) {
+                    others[0].copy_from_slice(v);
+                }
+                return Ok(());
+            };
             for (v, start) in v.chunks_mut(CHUNK).zip((0..).step_by(CHUNK)) {
                 let mut steps = [0.0; CHUNK];
                 for (index, gamma) in gammas.iter().enumerate() {
@@ -137,14 +177,23 @@ static SIGNS: [f64; 5 * CHUNK] = {
     signs
 };
 
-/// Of the relative change from `input` to `v`: the largest, the largest gain, and the sketch.
-fn sketch(smoother: &Smoother<'_>, v: &Vector, input: &Vector) -> Result<(Max, Max, Sketch)> {
+/// Of the relative change from `input` to `v`: the largest, the largest gain, the sketch, and each piece's largest.
+fn sketch(
+    smoother: &Smoother<'_>,
+    reach: Reach<'_>,
+    v: &Vector,
+    input: &Vector,
+) -> Result<(Max, Max, Sketch, Changes)> {
     let scale = smoother.scale;
     smoother.system.engine.zip(
         [],
         [v, input, scale.vector.unwrap_or(v)],
         #[inline(always)]
         |first, [], [v, input, levels]| {
+            let states = first..first + v.len() as u64;
+            if !reach.swept.covers(states.clone()) {
+                return Ok(Default::default());
+            }
             let (mut changes, mut buckets) = ([0.0; CHUNK], vec![0.0; 2 * CHUNK]);
             let (mut size, mut growth) = (Max::default(), Max::default());
             for (v, start) in v.chunks(CHUNK).zip((0..).step_by(CHUNK)) {
@@ -166,7 +215,8 @@ fn sketch(smoother: &Smoother<'_>, v: &Vector, input: &Vector) -> Result<(Max, M
                     .zip(signs)
                     .for_each(|((bucket, change), sign)| *bucket += sign * change);
             }
-            Ok((size, growth, Sketch(buckets)))
+            let sketch = if reach.mixed.covers(states.clone()) { Sketch(buckets) } else { Sketch::default() };
+            Ok((size, growth, sketch, if reach.chooses { Changes::of(states, size.0) } else { Changes::default() }))
         },
     )
 }

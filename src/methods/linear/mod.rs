@@ -11,6 +11,7 @@ mod cgs;
 mod defect;
 mod direction;
 mod floor;
+mod focus;
 mod lanes;
 mod method;
 mod run;

@@ -5,6 +5,7 @@ use super::bicgstab::Bicgstab;
 use super::cgs::Cgs;
 use super::direction::{Steering, reversed};
 use super::floor::Floor;
+use super::focus::Focus;
 use super::method::Method;
 use super::run::{Plan, Run, Task};
 use super::splitting::{Iteration, Plain, Smoother, Splitting};
@@ -110,7 +111,7 @@ impl<'a> Solver<'a> {
             steps,
             positive: true,
         };
-        smoother.steps(right, x, &mut [])?;
+        smoother.steps(right, x, &mut [], &Focus::default())?;
         self.steer(x)
     }
 

@@ -7,6 +7,7 @@
 //!
 //! Cost: one pass per step; Jacobi and power need a second vector.
 
+use super::focus::Focus;
 use super::system::{Load, Right, Scale, System};
 use crate::engine::{Direction, Sweep, Vector};
 use crate::error::Result;
@@ -40,15 +41,20 @@ pub struct Smoother<'a> {
 impl Smoother<'_> {
     /// Applies the map. Jacobi and power need a `spare` vector.
     pub fn apply(&self, v: &mut Vector, spare: &mut [Vector]) -> Result<()> {
-        self.steps(&self.system.right(self.load, v)?, v, spare)
+        self.steps(&self.system.right(self.load, v)?, v, spare, &Focus::default())
+    }
+
+    /// Applies the sweeps to the states in focus.
+    pub fn apply_within(&self, v: &mut Vector, focus: &Focus) -> Result<()> {
+        self.steps(&self.system.right(self.load, v)?, v, &mut [], focus)
     }
 
     /// Applies the map's linear part.
     pub fn apply_unloaded(&self, v: &mut Vector) -> Result<()> {
-        self.steps(&self.system.right(&Load::default(), v)?, v, &mut [])
+        self.steps(&self.system.right(&Load::default(), v)?, v, &mut [], &Focus::default())
     }
 
-    pub fn steps(&self, right: &Right<'_>, v: &mut Vector, spare: &mut [Vector]) -> Result<()> {
+    pub fn steps(&self, right: &Right<'_>, v: &mut Vector, spare: &mut [Vector], focus: &Focus) -> Result<()> {
         let engine = self.system.engine;
         for step in 0..self.steps {
             let Splitting::Sweeps { directions, first, rest } = self.splitting else {
@@ -63,7 +69,7 @@ impl Smoother<'_> {
                 active: self.system.active,
                 relaxation: if step == 0 { first } else { rest },
             };
-            engine.sweep(&sweep, v)?;
+            engine.sweep_where(&sweep, v, &|states| focus.covers(states))?;
         }
         Ok(())
     }

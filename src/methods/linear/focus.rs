@@ -1,0 +1,65 @@
+//! The part of a chain that is still changing, on which an iteration spends most of its rounds.
+//!
+//! In many chains nearly all probability lies in a small share of the states, and it is there that
+//! convergence is slow. The rounds on that part between two full ones cost about one full round,
+//! so little is lost where they do not help.
+
+use crate::engine::Tally;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// States whose change is below this part of the largest are left to the full rounds.
+const SETTLED: f64 = 1e-3;
+/// The part is chosen again once a state outside it changes by this part of the largest.
+const LAGGING: f64 = 0.3;
+/// With more rounds in a row, flow would pile up at the edge of the part.
+const MOST_ROUNDS: u64 = 8;
+
+/// The largest relative change in each piece of a vector.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Changes(Vec<(Range<u64>, f64)>);
+
+impl Changes {
+    pub fn of(states: Range<u64>, size: f64) -> Self {
+        Self(vec![(states, size)])
+    }
+
+    fn at_least(&self, least: f64) -> impl Iterator<Item = Range<u64>> {
+        self.0.iter().filter(move |(_, size)| *size >= least).map(|(states, _)| states.clone())
+    }
+}
+
+impl Tally for Changes {
+    fn merge(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+}
+
+/// The default is the whole chain.
+#[derive(Default)]
+pub struct Focus {
+    /// Ascending.
+    part: Vec<Range<u64>>,
+    /// The rounds on the part before each full one.
+    pub rounds: u64,
+}
+
+impl Focus {
+    /// A better focus, if the latest changes show one. `largest` is the largest of them.
+    pub fn revised(&self, changes: &Changes, largest: f64) -> Option<Self> {
+        let part: Vec<_> = changes.at_least(SETTLED * largest).collect();
+        let rounds = match changes.0.len() / part.len().max(1) {
+            0 | 1 => 0,
+            afforded => MOST_ROUNDS.min(afforded as u64),
+        };
+        // A new part costs the accelerator its history, so a small gain is ignored.
+        let lags = changes.at_least(LAGGING * largest).any(|states| !self.covers(states));
+        (lags || (rounds > 0) != (self.rounds > 0) || rounds > 2 * self.rounds).then_some(Self { part, rounds })
+    }
+
+    /// Whether any of these states is in focus.
+    pub fn covers(&self, states: Range<u64>) -> bool {
+        let next = self.part.partition_point(|piece| piece.end <= states.start);
+        self.rounds == 0 || self.part.get(next).is_some_and(|piece| piece.start < states.end)
+    }
+}
