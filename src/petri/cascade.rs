@@ -1,6 +1,7 @@
 //! Firing transitions: one alone, and the immediate ones that follow until time passes again.
 
 use super::vanishing::{self, Failure, Step};
+use crate::context::Budget;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::model::{Rule, Variable, show_valuation};
@@ -11,11 +12,19 @@ use std::fmt::Display;
 /// The most markings that one cascade may pass through.
 const MOST_MARKINGS: usize = 200_000;
 
+/// What a marking takes beside its tokens, and what a step takes, until they are eliminated.
+const MARKING_BYTES: usize = 512;
+const STEP_BYTES: usize = 96;
+/// A cascade smaller than this reserves nothing.
+const MEMORY_STEP: usize = 1 << 18;
+pub const PURPOSE: &str = "following the immediate transitions";
+
 /// A net, ready to fire.
 pub struct Dynamics {
     pub source: String,
     pub places: Vec<Variable>,
     pub transitions: Vec<Firing>,
+    pub memory: Budget,
 }
 
 pub struct Firing {
@@ -93,14 +102,20 @@ impl Dynamics {
         };
         let mut numbers = FxHashMap::from_iter([(tokens.clone(), 0)]);
         let (mut markings, mut steps) = (vec![tokens], Vec::new());
+        let (mut held, mut step_count) = (Vec::new(), 0);
         while let Some(tokens) = markings.get(steps.len()) {
+            let bytes = markings.len() * (MARKING_BYTES + 8 * places.len()) + step_count * STEP_BYTES;
+            while held.len() < bytes / MEMORY_STEP {
+                held.push(self.memory.reserve(MEMORY_STEP as u64, PURPOSE)?);
+            }
             let marking = whole(tokens);
             let choices = self.choices(immediates, &marking)?;
             if let Some(&(transition, _)) = choices.first().filter(|_| markings.len() > MOST_MARKINGS) {
                 let growth = |&slot: &usize| tokens[slot] - markings[0][slot];
                 let name = (0..places.len()).max_by_key(growth).map_or("", |slot| &self.places[places[slot]].name);
                 let cause = format!(
-                    "no time has passed in {MOST_MARKINGS} markings; `{name}` may be unbounded in a timeless trap"
+                    "no time has passed in {MOST_MARKINGS} markings; `{name}` may be unbounded in a timeless trap, \
+                     or many immediate transitions are concurrent and need priorities"
                 );
                 return Err(self.fault(transition, &marking, cause));
             }
@@ -113,6 +128,7 @@ impl Dynamics {
                 });
                 onward.push(Step { target, transition, chance });
             }
+            step_count += onward.len();
             steps.push(onward);
         }
         let visits = vanishing::visits(&steps).map_err(|failure| match failure {

@@ -1,16 +1,17 @@
 //! Turns a net into a model, with each event reading as few places as the net allows.
 
-use super::cascade::{Dynamics, Firing};
+use super::cascade::{Dynamics, Firing, PURPOSE};
 use super::net::{Net, Timing};
 use super::regions::{self, Region, threshold};
+use crate::context::{Budget, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::{Binary, Expr, Findings, Type};
 use crate::model::{Event, Factor, Model, Reward, Rule, Start, Variable, Vocabulary};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-pub fn model(source: &str, net: Net) -> Result<Model> {
+pub fn model(memory: &Budget, source: &str, net: Net) -> Result<Model> {
     if net.places.is_empty() {
         return Err(Error::Input(format!("{source}: the net has no places")));
     }
@@ -23,14 +24,14 @@ pub fn model(source: &str, net: Net) -> Result<Model> {
         rule: transition.rule(&net.places),
         priority: if let Timing::Immediate { priority } = transition.timing { Some(priority) } else { None },
     });
-    let dynamics =
-        Arc::new(Dynamics { source: source.into(), places: places.collect(), transitions: transitions.collect() });
+    let (places, transitions) = (places.collect(), transitions.collect());
+    let dynamics = Arc::new(Dynamics { source: source.into(), places, transitions, memory: memory.clone() });
     let (immediate, timed): (Vec<_>, Vec<_>) =
         (0..net.transitions.len()).partition(|&it| dynamics.transitions[it].priority.is_some());
     let wakes = wake_ups(&net, &dynamics, &immediate);
     let mut events =
         Events { dynamics: dynamics.clone(), list: Vec::new(), throughputs: vec![Vec::new(); net.transitions.len()] };
-    timed.into_iter().for_each(|transition| events.add(transition, woken(&wakes, transition)));
+    timed.into_iter().try_for_each(|transition| events.add(transition, woken(&wakes, transition)))?;
 
     let marking: Vec<_> = net.places.iter().map(|place| place.tokens).collect();
     let everywhere: Vec<_> = (0..marking.len()).collect();
@@ -111,7 +112,7 @@ struct Events {
 
 impl Events {
     /// Adds a timed transition. The places that the woken transitions touch belong to its cascade.
-    fn add(&mut self, transition: usize, woken: BTreeSet<usize>) {
+    fn add(&mut self, transition: usize, woken: BTreeSet<usize>) -> Result<()> {
         let dynamics = self.dynamics.clone();
         let rule = &dynamics.transitions[transition].rule;
         let rate = Expr::choose(rule.guard.clone(), rule.rate.clone(), Expr::Constant(0.0));
@@ -126,14 +127,18 @@ impl Events {
         let writes = Vec::from_iter(rules().chain([&opening]).flat_map(written).collect::<BTreeSet<_>>());
         let immediates = by_priority(&dynamics, woken.iter().copied());
         if let Some(regions) = regions::find(&dynamics, transition, &opening, &immediates, &writes) {
-            return regions.iter().for_each(|region| self.add_region(transition, &own, &rate, &writes, region));
+            regions.iter().for_each(|region| self.add_region(transition, &own, &rate, &writes, region));
+            return Ok(());
         }
         let (reads, firings) = (Vec::from_iter(&touched | &read(&opening).into_iter().collect()), Findings::default());
         for &immediate in &immediates {
             self.throughputs[immediate].push(Expr::product([rate.clone(), firings.lookup(immediate, &reads)]));
         }
-        let cascade = Cascade { dynamics: dynamics.clone(), transition, opening, immediates, reads, writes, firings };
+        let (finding, held) = (firings.lookup(0, &reads), dynamics.memory.reserve(0, PURPOSE)?.into());
+        let dynamics = dynamics.clone();
+        let cascade = Cascade { dynamics, transition, opening, immediates, reads, writes, firings, finding, held };
         self.add_event(transition, own, Some(Arc::new(cascade)));
+        Ok(())
     }
 
     /// Adds an event for each way in which the cascade ends.
@@ -207,6 +212,9 @@ struct Cascade {
     writes: Vec<usize>,
     /// The expected firings of each immediate transition, by the tokens of `reads` beforehand.
     firings: Findings,
+    /// Not a number in a marking that `firings` lacks.
+    finding: Expr,
+    held: Mutex<Reservation>,
 }
 
 impl Factor for Cascade {
@@ -225,6 +233,11 @@ impl Factor for Cascade {
         let tokens = self.dynamics.fire(self.transition, &self.opening, marking, &self.writes)?;
         let outcome = self.dynamics.settle(&self.immediates, &self.writes, tokens, marking)?;
         outcome.ends.iter().for_each(|(tokens, chance)| emit(*chance, tokens));
+        if self.finding.evaluate(marking).is_ok_and(f64::is_nan) {
+            let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+            let bytes = held.bytes() + (128 + 4 * self.reads.len() + 16 * outcome.firings.len()) as u64;
+            held.resize(bytes, PURPOSE)?;
+        }
         self.firings
             .insert(self.reads.iter().map(|&place| marking[place]).collect(), outcome.firings.into_iter().collect());
         Ok(())

@@ -13,6 +13,7 @@ mod regions;
 mod vanishing;
 mod xml;
 
+use crate::context::Budget;
 use crate::error::Result;
 use crate::model::Model;
 use std::path::Path;
@@ -27,6 +28,11 @@ pub fn is_net_file(path: &Path) -> bool {
 
 /// Reads a GreatSPN project or PNML, which errors call `name`.
 pub fn compile(name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
+    compile_in(&Budget::default(), name, text, templates)
+}
+
+/// `compile` for a model that works out its immediate firings under a cap on memory.
+pub fn compile_in(memory: &Budget, name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
     let document = xml::parse(name, text)?;
     let root = xml::Element::root(name, &document);
     let net = match root.tag() {
@@ -34,5 +40,5 @@ pub fn compile(name: &str, text: &str, templates: Templates<'_>) -> Result<Model
         "pnml" => pnml::read(root)?,
         _ => return Err(root.fault("expected a GreatSPN <project> or a <pnml> document")),
     };
-    events::model(name, net)
+    events::model(memory, name, net)
 }

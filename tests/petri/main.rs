@@ -64,3 +64,19 @@ fn project(nodes: &str, arcs: &str) -> String {
 fn arc(kind: &str, tail: &str, head: &str, multiplicity: impl std::fmt::Display) -> String {
     format!("<arc kind=\"{kind}\" tail=\"{tail}\" head=\"{head}\" mult=\"{multiplicity}\"/>")
 }
+
+#[test]
+fn a_wide_cascade_stays_under_the_cap() {
+    let (mut nodes, mut arcs) = (String::new(), arc("INPUT", "start", "go", 1));
+    for k in 0..15 {
+        nodes += &format!(r#"<place name="p{k}"/><transition name="t{k}" type="IMM"/>"#);
+        arcs += &(arc("OUTPUT", "go", &format!("p{k}"), 1) + &arc("INPUT", &format!("p{k}"), &format!("t{k}"), 1));
+    }
+    let text =
+        project(&(nodes + r#"<place name="start" marking="1"/><transition name="go" type="EXP" delay="1"/>"#), &arcs);
+    let context = Context { memory: Budget::new(24 << 20), ..Context::default() };
+    let model = ctmc::petri::compile_in(&context.memory, "net", &text, &|_| None).unwrap();
+    let refusal = ctmc::generate::store(&context, &model).err().unwrap().to_string();
+    assert!(refusal.contains("following the immediate transitions needs at least"), "{refusal}");
+    assert_eq!(generate(&text).unwrap().rates.len(), 1);
+}
