@@ -82,6 +82,20 @@ fn store(context: &Context, text: &str) -> ctmc::store::Store {
     ctmc::generate::store(context, &ctmc::prism::compile("model.sm", text, &ctmc::Constants::new()).unwrap()).unwrap()
 }
 
+/// Each state's block, and the rounds that it took.
+fn lumped(context: &Context, text: &str) -> (Vec<usize>, u32) {
+    let store = store(&Context::default(), text);
+    let lumping = reduce(context, &store, &Kept::everything(&store.vocabulary)).unwrap();
+    let engine = ctmc::engine::Engine::new(context, store.matrix.clone()).unwrap();
+    let mut blocks = vec![0.0; engine.states() as usize];
+    engine.read(&lumping.blocks(&engine).unwrap(), 0, &mut blocks).unwrap();
+    (blocks.into_iter().map(|block| block as usize).collect(), lumping.rounds)
+}
+
+fn capped(bytes: u64) -> Context {
+    Context { memory: Budget::new(bytes), ..Context::default() }
+}
+
 fn number(chain: &Chain, property: &str) -> ctmc::Bounds {
     let solution = Solver::new().check(chain, &Properties::new().property(property)).unwrap().proved().unwrap();
     solution.results[0].value.number().unwrap()
@@ -106,10 +120,8 @@ fn machines(count: usize, size: u32, last: &str) -> String {
 #[test]
 fn the_partition_is_the_coarsest() {
     for seed in 0..300 {
-        let (plain, context) = (Plain::random(&mut Rng::with_seed(seed)), Context::default());
-        let store = store(&context, &plain.whole_model());
-        let lumping = reduce(&context, &store, &Kept::everything(&store.vocabulary)).unwrap();
-        let found: Vec<usize> = lumping.block_of.iter().map(|&block| block as usize).collect();
+        let plain = Plain::random(&mut Rng::with_seed(seed));
+        let (found, _) = lumped(&Context::default(), &plain.whole_model());
         assert_eq!(Some(&found), plain.rounds().last(), "seed {seed}");
     }
 }
@@ -175,16 +187,34 @@ fn comparison_finds_a_difference_exactly_when_there_is_one_by_a_shortest_path() 
 }
 
 #[test]
-fn passes_over_the_store_give_the_same_partition_as_lists_in_memory() {
+fn scratch_files_give_the_same_partition_as_memory() {
     let text = machines(5, 7, "0.9") + " module idle y : bool; [] x0=0 -> 0.5 : true; endmodule";
-    let [roomy, cramped] = [1 << 30, 20 << 20].map(|bytes| {
-        let context = Context { memory: Budget::new(bytes), ..Context::default() };
-        let store = store(&context, &text);
-        reduce(&context, &store, &Kept::everything(&store.vocabulary)).unwrap().block_of
-    });
+    let [roomy, cramped] = [1 << 30, 16 << 20].map(|bytes| lumped(&capped(bytes), &text).0);
     // The first and last rooms are told apart, and the three between count as one.
     assert_eq!(roomy.iter().max(), Some(&(8 * 22 * 8 - 1)));
     assert!(roomy == cramped);
+}
+
+/// Neither the signatures of the first block nor the distinct rates fit under the cap.
+#[test]
+fn a_chain_whose_rates_all_differ_is_reduced_under_a_small_cap() {
+    let text = "ctmc module m n : [0..60000]; copy : bool;
+        [] n<60000 -> 1 + n/7 : (n'=n+1);
+        [] n=100 -> (copy ? 0.3 : 0.1+0.2) : (n'=0) + 1 : (copy'=!copy);
+        [] n=60000 & copy -> 1e-3 : true; [] n=60000 & !copy -> 1e-3 + 1e-16 : true; endmodule";
+    assert_eq!(lumped(&capped(18 << 20), text).0.iter().max(), Some(&120_001));
+    let nearly = "ctmc module m n : [0..100000]; copy : bool;
+        [] n<100000 -> 1 + n/7 : (n'=n+1);
+        [] n=99990 -> (copy ? 0.3 : 0.1+0.2) : (n'=99991) + 1 : (copy'=!copy); endmodule";
+    assert_eq!(lumped(&capped(18 << 20), nearly).0.iter().max(), Some(&100_000));
+}
+
+/// Each round would move all but the last of the states that are left, were it not for full rounds.
+#[test]
+fn a_line_that_ends_in_a_deadlock_is_split_one_state_at_a_time() {
+    let text = "ctmc module m n : [0..20000]; [] n<20000 -> (n'=n+1); endmodule label \"odd\" = mod(n, 2)=1;";
+    let (blocks, rounds) = lumped(&Context::default(), text);
+    assert!(blocks.into_iter().eq(0..=20_000) && rounds < 20_002);
 }
 
 #[test]
@@ -246,15 +276,88 @@ fn rates_that_really_differ_are_never_merged() {
 
 #[test]
 fn properties_choose_what_is_kept() {
-    let (solver, chain) = (Solver::new(), load(&machines(3, 4, "0.8")));
-    for (property, states) in [(r#"S=? ["fine"]"#, 13), ("S=? [x0=1]", 45), (r#"R{"net"}=? [F "fine" & !"init"]"#, 13)]
-    {
-        let reduced = solver.reduce(&chain, Some(&Properties::new().property(property))).unwrap().chain;
-        assert_eq!(solver.build(&reduced).unwrap().states, Some(states), "{property}");
-        let [whole, lumped] = [&chain, &reduced].map(|chain| number(chain, property));
-        assert!(whole.lower <= lumped.upper && lumped.lower <= whole.upper, "{property}");
-        assert!(solver.check(&reduced, &Properties::new().property("S=? [x1=1]")).is_err());
+    let (solver, chain) = (Solver::new(), load(&(machines(3, 4, "0.8") + " formula all = x0+x1+x2;")));
+    let cases = [
+        (r#"S=? ["fine"]"#, 13),
+        (r#"R{"net"}=? [F "fine" & !"init"]"#, 13),
+        ("S=? [x0=1]", 45),
+        ("P=? [G<=1 x0+x1<5]", 45),
+        ("S=? [all>2]", 13),
+        ("P=? [F<=1 all>2 & all<9 & P>0.1 [X all=3]]", 13),
+        ("filter(max, (x0+x1) * P=? [X x0+x1=1], true)", 45),
+        ("filter(max, x0>0 ? mod(5, x0) * P=? [X x0=0] : 0, true)", 45),
+        ("filter(count, all>2)", 13),
+        ("filter(sum, P=? [X all=0], all<3)", 13),
+        ("filter(avg, x1, x1>0)", 45),
+        ("R{2}=? [I=1]", 13),
+    ];
+    let reduce = |chain: &Chain, property: &str| {
+        solver.reduce(chain, Some(&Properties::new().property(property))).unwrap().chain
+    };
+    for (property, states) in cases {
+        let once = reduce(&chain, property);
+        for reduced in [&reduce(&once, property), &once] {
+            assert_eq!(solver.build(reduced).unwrap().states, Some(states), "{property}");
+            let [whole, lumped] = [&chain, reduced].map(|chain| number(chain, property));
+            assert!(whole.lower <= lumped.upper && lumped.lower <= whole.upper, "{property}: {whole:?} {lumped:?}");
+            assert!(solver.check(reduced, &Properties::new().property("S=? [x2=1]")).is_err());
+        }
     }
+}
+
+#[test]
+fn a_saved_reduction_refuses_what_it_did_not_keep() {
+    let (solver, folder) = (Solver::new(), tempfile::tempdir().unwrap());
+    let (path, kept) = (folder.path().join("small.ctmc"), Properties::new().property("S=? [x0+x1>2]"));
+    solver.save(&solver.reduce(&load(&machines(2, 4, "0.8")), Some(&kept)).unwrap().chain, &path).unwrap();
+    let chain = solver.load(&Input::new(path)).unwrap();
+    assert!(solver.steady_state(&chain, &Query::new().measure("!(x0+x1>2)")).is_ok());
+    for lost in ["x0+x1>3", "x0>2", "x0+x1", "x0+x1>2 & x1=0"] {
+        let errors = [
+            solver.check(&chain, &Properties::new().property(lost)).err(),
+            solver.steady_state(&chain, &Query::new().measure(lost)).err(),
+        ];
+        assert!(
+            errors.iter().all(|error| error.as_ref().is_some_and(|it| it.to_string().contains("reduced"))),
+            "{lost}"
+        );
+    }
+}
+
+#[test]
+fn a_reward_structure_keeps_its_number() {
+    let (solver, chain) = (Solver::new(), load(&(machines(2, 3, "0.8") + " rewards true : 7; endrewards")));
+    let both = Properties::new().property("R{2}=? [I=0]").property("R{3}=? [I=0]");
+    let reduced = solver.reduce(&chain, Some(&both)).unwrap().chain;
+    assert_eq!(["R{2}=? [I=0]", "R{3}=? [I=0]"].map(|property| number(&reduced, property).value), [-3.0, 7.0]);
+    assert!(solver.check(&reduced, &Properties::new().property("R=? [I=0]")).is_err());
+}
+
+#[test]
+fn conditions_on_variables_give_the_coarsest_partition() {
+    let solver = Solver::new();
+    for seed in 0..100 {
+        let plain = Plain::random(&mut Rng::with_seed(seed));
+        let marked = plain.model().rsplit_once("\" = ").unwrap().1.replace(';', "");
+        let (chain, property) = (load(&plain.whole_model()), format!("filter(sum, P=? [ F<=2 {marked} ])"));
+        let reduced = solver.reduce(&chain, Some(&Properties::new().property(&property))).unwrap().chain;
+        let blocks = plain.rounds().pop().unwrap().into_iter().max().unwrap() + 1;
+        assert_eq!(solver.build(&reduced).unwrap().states, Some(blocks as u64), "seed {seed}");
+        let [whole, lumped] = [&chain, &reduced].map(|chain| number(chain, &property));
+        assert!(whole.lower <= lumped.upper && lumped.lower <= whole.upper, "seed {seed}");
+    }
+}
+
+#[test]
+fn the_first_state_of_a_filter_stays_the_first() {
+    let solver = Solver::new();
+    let mut builder = solver.builder(Some(5000));
+    let mut order: Vec<u64> = (0..5000).collect();
+    Rng::with_seed(1).shuffle(&mut order);
+    order.windows(2).for_each(|pair| builder.push(pair[0], pair[1], 1.0).unwrap());
+    let (chain, property) = (builder.finish().unwrap(), "filter(first, state, state>2345)");
+    let reduced = solver.reduce(&chain, Some(&Properties::new().property(property))).unwrap().chain;
+    assert_eq!(number(&reduced, property).value, 2346.0);
 }
 
 #[test]

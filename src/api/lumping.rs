@@ -39,7 +39,7 @@ pub struct Comparison {
 /// rate into each set of states that are alike. Self-loops count.
 impl Solver {
     /// Lumps all states that are alike in every label and reward, or only in those that `properties` use.
-    /// A variable that they use is kept whole.
+    /// Of a variable, it keeps only what they ask, such as `n>5`, and the result refuses to tell more.
     ///
     /// ```
     /// use ctmc::{Input, Solver};
@@ -63,8 +63,8 @@ impl Solver {
         if properties.is_none() && !chain.has_measures() {
             self.context.notice("the chain has no label or reward, so only its rates tell states apart");
         }
-        let (started, original) = (Instant::now(), self.whole_store(chain)?);
-        let lumping = lumping::reduce(&self.alone(), &original, &kept)?;
+        let (started, original) = (Instant::now(), chain.store(&self.context)?);
+        let lumping = lumping::reduce(&self.context, &original, &kept)?;
         Ok(Reduction {
             chain: Chain::of_store(lumping.store.clone(), started),
             original_states: original.matrix.states(),
@@ -77,12 +77,8 @@ impl Solver {
 
     /// Writes the `block` of each of the original chain's states, in the rows of a distribution's file.
     pub fn write_map(&self, reduction: &Reduction, file: DistributionFile) -> Result<()> {
-        let engine = Arc::new(Engine::new(&self.alone(), reduction.original.matrix.clone())?);
-        let (mut values, block_of) = (engine.vector()?, &reduction.lumping.block_of);
-        engine.zip([&mut values], [], |first, [values], []| {
-            values.iter_mut().zip(&block_of[first as usize..]).for_each(|(value, &block)| *value = block.into());
-            Ok(())
-        })?;
+        let engine = Arc::new(Engine::new(&self.context, reduction.original.matrix.clone())?);
+        let values = reduction.lumping.blocks(&engine)?;
         let (store, proved) = (reduction.original.clone(), analysis::Distribution { values, total_error: 0.0 });
         file.of_integers("block").write(&[Distribution { engine, store, time: None, durations: false, proved }])
     }
@@ -117,7 +113,7 @@ impl Solver {
         Ok(Comparison { difference, shared })
     }
 
-    /// Each rank refines the whole chain by itself.
+    /// Each rank compares the whole chains by itself.
     fn alone(&self) -> Context {
         Context { ranks: None, ..(*self.context).clone() }
     }

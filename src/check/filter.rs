@@ -84,6 +84,11 @@ impl<'a> Checker<'a> {
         if reduction == First {
             states = self.first(&states)?;
         }
+        if let Some(weight) = self.store.vocabulary.weight().filter(|_| matches!(reduction, Count | Sum | Average)) {
+            let sum = self.totals(&Expr::product([value.clone(), weight.clone()]), &states)?.sum();
+            let count = if reduction == Average { self.totals(weight, &states)?.sum() } else { Bounds::exact(1.0) };
+            return Ok(Values::Uniform(sum / count.within(1.0, f64::INFINITY)));
+        }
         if reduction == Count && states.is_decided() && Properties::operators_in(value).is_empty() {
             let count =
                 self.truth(&Expr::all([self.operator(operator).operands()[1].clone(), value.clone()]))?.surely.count();

@@ -1,14 +1,20 @@
 //! Whether two chains are bisimilar, and if not, a shortest way to see it.
 
+use super::PURPOSE;
+use super::chains::{Chains, Columns};
 use super::observations::Observation;
 use super::partition::Partition;
-use super::rounding::{are_close, merge};
-use super::rows::{Link, PURPOSE, Rows};
+use super::rounding::{Grain, Link, are_close, merge};
+use super::stock::lock;
 use crate::context::Context;
 use crate::error::Result;
+use crate::rows::transpose;
 use crate::states::show_state;
 use crate::store::{Initial, Store};
+use rustc_hash::FxHashSet;
+use std::cell::OnceCell;
 use std::fmt;
+use std::sync::{Arc, Mutex};
 
 /// Why two chains are not equivalent. Each pair is of the first chain and the second.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,40 +54,44 @@ impl fmt::Display for Cause {
 /// that both chains have. Also returns the names of those.
 pub fn compare(context: &Context, stores: [&Store; 2], steps: u32) -> Result<(Option<Difference>, Vec<String>)> {
     let (observations, shared) = shared_observations(stores);
-    let rows = Rows::new(context, &stores.map(|store| &store.matrix))?;
-    let chains = [0, 1].map(|side| (stores[side].matrix.states(), &observations[side][..]));
-    let partition = Partition::new(&rows, &chains)?;
-    let offsets = [0, chains[0].0 as u32];
+    let chains = Chains::new(context, &stores.map(|store| &store.matrix))?;
+    let mut partition = Partition::new(&chains, true)?;
+    partition.observe(&[&observations[0], &observations[1]], Grain::Fine(usize::MAX))?;
+    let offsets = [0, stores[0].matrix.states()];
     let count = |store: &Store| match &store.initial {
         Initial::Distribution(starts) => starts.len() as u64,
         Initial::Several(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
     };
-    let _held = context.memory.reserve(64 * (count(stores[0]) + count(stores[1])), PURPOSE)?;
+    let _held = context.memory.reserve(128 * (count(stores[0]) + count(stores[1])), PURPOSE)?;
     let starts = [0, 1].map(|side| match &stores[side].initial {
         Initial::Distribution(starts) => starts
             .iter()
             .filter(|start| start.1 > 0.0)
-            .map(|&(state, weight)| (offsets[side] + state as u32, weight))
+            .map(|&(state, weight)| (offsets[side] + state, weight))
             .collect(),
         Initial::Several(ranges) => {
-            ranges.iter().cloned().flatten().map(|state| (offsets[side] + state as u32, 1.0)).collect()
+            ranges.iter().cloned().flatten().map(|state| (offsets[side] + state, 1.0)).collect()
         }
     });
     let weighted = stores.iter().all(|store| matches!(store.initial, Initial::Distribution(_)));
-    let mut game = Game { stores, offsets, observations: &observations, rows: &rows, partition };
+    let mut game =
+        Game { context, stores, offsets, observations: &observations, partition, transposed: OnceCell::new() };
 
-    let differ =
-        |game: &Game<'_>, round| game.disputes(&starts, round, weighted).iter().any(|it| !are_close(it.1[0], it.1[1]));
-    while !differ(&game, game.partition.rounds) {
-        if game.partition.is_stable() || game.partition.rounds >= steps {
+    let differ = |game: &Game<'_>, round| -> Result<bool> {
+        let disputes = disputes(&game.targets(&starts, round)?, weighted);
+        Ok(disputes.iter().any(|it| !are_close(it.1[0], it.1[1])))
+    };
+    while !differ(&game, game.partition.rounds)? {
+        let rounds = game.partition.rounds;
+        if game.partition.is_stable() || rounds >= steps {
             return Ok((None, shared));
         }
-        game.partition.refine((game.partition.rounds + 1 + game.partition.rounds / 4).min(steps))?;
+        game.partition.refine(rounds.saturating_add(1 + rounds / 4).min(steps))?;
     }
     let (mut alike_before, mut round) = (0, game.partition.rounds);
     while alike_before < round {
         let middle = alike_before.midpoint(round);
-        (alike_before, round) = if differ(&game, middle) { (alike_before, middle) } else { (middle + 1, round) };
+        (alike_before, round) = if differ(&game, middle)? { (alike_before, middle) } else { (middle + 1, round) };
     }
     Ok((Some(game.explain(starts, round, weighted)?), shared))
 }
@@ -113,32 +123,85 @@ fn shared_observations(stores: [&Store; 2]) -> ([Vec<Observation<'_>>; 2], Vec<S
 
 /// Two chains with the partition of all their states.
 struct Game<'a> {
+    context: &'a Context,
     stores: [&'a Store; 2],
-    offsets: [u32; 2],
+    offsets: [u64; 2],
     observations: &'a [Vec<Observation<'a>>; 2],
-    rows: &'a Rows<'a>,
     partition: Partition<'a>,
+    /// Their columns are the chains' rows.
+    transposed: OnceCell<Chains>,
+}
+
+/// Where a transition leads, with that state's block after some round, and before it.
+#[derive(Clone, Copy)]
+struct Target {
+    state: u64,
+    rate: f64,
+    block: u64,
+    earlier: u64,
 }
 
 /// A block, and the weight that each of two rows gives it.
-type Dispute = (u32, [f64; 2]);
+type Dispute = (u64, [f64; 2]);
+
+/// The blocks whose weights differ at all, the largest relative difference first. Ties go by the
+/// order of the rows, because the names of blocks depend on the threads.
+fn disputes(rows: &[Vec<Target>; 2], weighted: bool) -> Vec<Dispute> {
+    let sums = rows.each_ref().map(|row| {
+        let mut sums = row.iter().map(|target| (target.block, target.rate)).collect();
+        merge(&mut sums);
+        sums
+    });
+    let weight = |sums: &Vec<Link>, block: u64| {
+        sums.binary_search_by_key(&block, |sum| sum.0).map_or(0.0, |at| if weighted { sums[at].1 } else { 1.0 })
+    };
+    let mut met = FxHashSet::default();
+    let blocks = rows.iter().flatten().map(|target| target.block).filter(|&block| met.insert(block));
+    let dispute = |block| (block, sums.each_ref().map(|sums| weight(sums, block)));
+    let mut disputes: Vec<Dispute> = blocks.map(dispute).filter(|(_, [a, b])| a != b).collect();
+    let likeness = |&(_, [a, b]): &Dispute| a.min(b) / a.max(b);
+    disputes.sort_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    disputes
+}
+
+/// Two targets whose difference accounts for that of the rows; none if the rates themselves do.
+fn next_pair(rows: &[Vec<Target>; 2], round: u32, disputes: &[Dispute], weighted: bool) -> Option<[u64; 2]> {
+    const MOST_CANDIDATES: usize = 256;
+    let rates = |row: &Vec<Target>| row.iter().map(|target| target.rate).collect::<Vec<_>>();
+    let [first_total, second_total] = rows.each_ref().map(|row| crate::engine::sum(&rates(row)).total());
+    if round == 0 && weighted && !are_close(first_total, second_total) {
+        return None;
+    }
+    // Each side's targets in blocks that it favours, and whether the other side has none there.
+    let [first, second] = [0, 1].map(|side| {
+        let favoured =
+            |&&(_, weights): &&Dispute| weights[side] > weights[1 - side] && !are_close(weights[0], weights[1]);
+        let members = |&(block, weights): &Dispute| {
+            rows[side].iter().filter(move |it| it.block == block).map(move |&it| (it, weights[1 - side] == 0.0))
+        };
+        let mut found: Vec<_> = disputes.iter().filter(favoured).flat_map(members).take(MOST_CANDIDATES).collect();
+        if !weighted && found.is_empty() {
+            found.extend(rows[side].iter().take(MOST_CANDIDATES).map(|&target| (target, false)));
+        }
+        found
+    });
+    let pairs =
+        first.iter().flat_map(|a| second.iter().map(move |b| (a, b))).filter(|(a, b)| a.0.earlier == b.0.earlier);
+    let fit = |&(a, b): &(&(Target, bool), &(Target, bool))| {
+        2 * u8::from(are_close(a.0.rate, b.0.rate)) + u8::from(a.1 || b.1)
+    };
+    let best = pairs.filter(|pair| fit(pair) > 0).min_by_key(|pair| std::cmp::Reverse(fit(pair)));
+    best.map(|(a, b)| [a.0.state, b.0.state])
+}
 
 impl Game<'_> {
-    /// The blocks after `round` whose weights differ at all, the largest relative difference first.
-    fn disputes(&self, rows: &[Vec<Link>; 2], round: u32, weighted: bool) -> Vec<Dispute> {
-        let sums = rows.each_ref().map(|row| {
-            let mut sums = row.iter().map(|&(to, rate)| (self.partition.block_after(round, to), rate)).collect();
-            merge(&mut sums);
-            sums
-        });
-        let weight = |sums: &Vec<Link>, block: u32| {
-            sums.binary_search_by_key(&block, |sum| sum.0).map_or(0.0, |at| if weighted { sums[at].1 } else { 1.0 })
+    fn targets(&self, rows: &[Vec<Link>; 2], round: u32) -> Result<[Vec<Target>; 2]> {
+        let target = |&(state, rate): &Link| {
+            let earlier = round.checked_sub(1).map_or(Ok(0), |round| self.partition.block_after(round, state))?;
+            Ok(Target { state, rate, block: self.partition.block_after(round, state)?, earlier })
         };
-        let dispute = |&(block, _): &Link| (block, sums.each_ref().map(|sums| weight(sums, block)));
-        let mut disputes: Vec<Dispute> = sums.iter().flatten().map(dispute).filter(|(_, [a, b])| a != b).collect();
-        let likeness = |&(_, [a, b]): &Dispute| a.min(b) / a.max(b);
-        disputes.sort_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        disputes
+        let [first, second] = rows.each_ref().map(|row| row.iter().map(target).collect::<Result<_>>());
+        Ok([first?, second?])
     }
 
     /// Walks on from rows whose weights first differ after `round`. Each step goes to two states
@@ -146,13 +209,14 @@ impl Game<'_> {
     fn explain(&self, mut rows: [Vec<Link>; 2], mut round: u32, mut weighted: bool) -> Result<Difference> {
         let mut path = Vec::new();
         loop {
-            self.rows.context.keep_going()?;
-            let disputes = self.disputes(&rows, round, weighted);
-            let Some(pair) = self.next_pair(&rows, round, &disputes, weighted) else {
+            self.context.keep_going()?;
+            let targets = self.targets(&rows, round)?;
+            let disputes = disputes(&targets, weighted);
+            let Some(pair) = next_pair(&targets, round, &disputes, weighted) else {
                 let (block, values) = *disputes.first().expect("states are split only where their rates differ");
                 let side = usize::from(values[1] > values[0]);
-                let member = rows[side].iter().find(|link| self.partition.block_after(round, link.0) == block);
-                let example = self.show(side, member.map_or(self.offsets[side], |link| link.0))?;
+                let member = targets[side].iter().find(|target| target.block == block);
+                let example = self.show(side, member.map_or(self.offsets[side], |target| target.state))?;
                 let cause = if path.is_empty() { Cause::Start(example) } else { Cause::Rate(example) };
                 return Ok(Difference { path, cause, values });
             };
@@ -161,53 +225,45 @@ impl Game<'_> {
                 let (cause, values) = self.observed_difference(pair)?;
                 return Ok(Difference { path, cause, values });
             }
-            (rows, round, weighted) = ([self.rows.row(pair[0])?, self.rows.row(pair[1])?], round - 1, true);
+            (rows, round, weighted) = ([self.row(pair[0])?, self.row(pair[1])?], round - 1, true);
         }
     }
 
-    /// Two targets whose difference accounts for that of the rows; none if the rates themselves do.
-    fn next_pair(&self, rows: &[Vec<Link>; 2], round: u32, disputes: &[Dispute], weighted: bool) -> Option<[u32; 2]> {
-        const MOST_CANDIDATES: usize = 256;
-        let total = |row: &Vec<Link>| row.iter().map(|link| link.1).collect::<Vec<_>>();
-        let [first_total, second_total] = rows.each_ref().map(|row| crate::engine::sum(&total(row)).total());
-        if round == 0 && weighted && !are_close(first_total, second_total) {
-            return None;
-        }
-        // Each side's targets in blocks that it favours, and whether the other side has none there.
-        let [first, second] = [0, 1].map(|side| {
-            let favoured =
-                |&&(_, weights): &&Dispute| weights[side] > weights[1 - side] && !are_close(weights[0], weights[1]);
-            let members = |&(block, weights): &Dispute| {
-                let in_block = rows[side].iter().filter(move |link| self.partition.block_after(round, link.0) == block);
-                in_block.map(move |&(state, rate)| (state, rate, weights[1 - side] == 0.0))
-            };
-            let mut found: Vec<_> = disputes.iter().filter(favoured).flat_map(members).take(MOST_CANDIDATES).collect();
-            if !weighted && found.is_empty() {
-                found.extend(rows[side].iter().take(MOST_CANDIDATES).map(|&(state, rate)| (state, rate, false)));
+    /// The transitions out of a state, by ascending target.
+    fn row(&self, state: u64) -> Result<Vec<Link>> {
+        let transposed = match self.transposed.get() {
+            Some(transposed) => transposed,
+            None => {
+                let [first, second] = self.stores.map(|it| transpose(self.context, &it.matrix).map(Arc::new));
+                let transposed = Chains::new(self.context, &[&first?, &second?])?;
+                self.transposed.get_or_init(|| transposed)
             }
-            found
-        });
-        let were_alike = |a: u32, b: u32| {
-            round == 0 || self.partition.block_after(round - 1, a) == self.partition.block_after(round - 1, b)
         };
-        let pairs = first.iter().flat_map(|a| second.iter().map(move |b| (a, b))).filter(|(a, b)| were_alike(a.0, b.0));
-        let fit =
-            |&(a, b): &(&(u32, f64, bool), &(u32, f64, bool))| 2 * u8::from(are_close(a.1, b.1)) + u8::from(a.2 || b.2);
-        pairs.filter(|pair| fit(pair) > 0).min_by_key(|pair| std::cmp::Reverse(fit(pair))).map(|(a, b)| [a.0, b.0])
+        let row = Mutex::new(Vec::new());
+        let read = |columns: &Columns<'_>| {
+            if columns.states.contains(&state) {
+                columns.for_each_source(state, |to, rate| lock(&row).push((to, rate)));
+            }
+            Ok(())
+        };
+        transposed.finder().find(state).1.as_ref().map_or_else(|| transposed.for_each_tile(&read), read)?;
+        let mut row = std::mem::take(&mut *lock(&row));
+        row.sort_by_key(|link| link.0);
+        Ok(row)
     }
 
-    fn observed_difference(&self, pair: [u32; 2]) -> Result<(Cause, [f64; 2])> {
+    fn observed_difference(&self, pair: [u64; 2]) -> Result<(Cause, [f64; 2])> {
         let mut differences = Vec::new();
         for (first, second) in self.observations[0].iter().zip(&self.observations[1]) {
-            let values = [first.at(pair[0].into())?, second.at((pair[1] - self.offsets[1]).into())?];
+            let values = [first.at(pair[0])?, second.at(pair[1] - self.offsets[1])?];
             differences.extend((values[0] != values[1]).then(|| (Cause::Observation(first.name.clone()), values)));
         }
         let clearest = differences.into_iter().min_by_key(|(_, [a, b])| are_close(*a, *b));
         Ok(clearest.expect("round 0 splits only where an observation differs"))
     }
 
-    fn show(&self, side: usize, state: u32) -> Result<String> {
+    fn show(&self, side: usize, state: u64) -> Result<String> {
         let store = self.stores[side];
-        show_state(&*store.states, &store.vocabulary.variables, (state - self.offsets[side]).into())
+        show_state(&*store.states, &store.vocabulary.variables, state - self.offsets[side])
     }
 }

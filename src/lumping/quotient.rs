@@ -1,199 +1,241 @@
 //! The chain whose states are the blocks of the coarsest lumping.
 
-use super::observations::{Kept, Observation};
-use super::partition::Partition;
-use super::rounding::{SUM_ERROR, merge};
-use super::rows::{Link, PURPOSE, Rows};
+use super::PURPOSE;
+use super::cells::Cells;
+use super::chains::Chains;
+use super::kept::Kept;
+use super::layout::{Counts, Layout};
+use super::observations::Observation;
+use super::partition::{Partition, add_up, for_each_column};
+use super::pile::{Pile, Route};
+use super::rounding::{Grain, Link, SUM_ERROR, merge};
+use super::stock::lock;
 use crate::context::{Context, Reservation};
-use crate::error::Result;
-use crate::expr::{Expr, Type};
-use crate::model::{Definition, Label, Reward, Variable, Vocabulary};
+use crate::engine::{Engine, Vector};
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::graph::Numbering;
+use crate::model::Definition;
 use crate::rows::Sorter;
-use crate::states::{Coding, Naming, Table};
-use crate::store::{Initial, Matrix, Store};
-use std::sync::{Arc, Mutex, PoisonError};
+use crate::store::{Initial, Store};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+/// With more distinct rates and rewards than this, coarse rounds come first.
+const FEW_NUMBERS: usize = 1 << 18;
+const PIECE: u64 = 4096;
 
 pub struct Lumping {
+    /// Every rank has all of it.
     pub store: Store,
-    /// The new state of each old one.
-    pub block_of: Vec<u32>,
     pub rounds: u32,
-    _held: Reservation,
+    blocks: Cells,
+}
+
+impl Lumping {
+    /// The new state of each old one. `engine` runs on the old matrix.
+    pub fn blocks(&self, engine: &Engine) -> Result<Vector> {
+        as_vector(&self.blocks, engine)
+    }
 }
 
 /// Lumps all states that nothing in `kept` tells apart, now or later.
 pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> {
-    let (mut vocabulary, columns) = new_vocabulary(store, kept)?;
-    let (codings, mut observations): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+    let mut layout = Layout::new(store, kept)?;
     if kept.initial {
-        observations.push(membership("label \"init\"".into(), |state| is_initial(&store.initial, state)));
+        layout.observations.push(starts(&store.initial));
     }
-    let rows = Rows::new(context, &[&store.matrix])?;
-    let mut partition = Partition::new(&rows, &[(store.matrix.states(), &observations)])?;
-    partition.refine(u32::MAX)?;
-    let (rounds, gap) = (partition.rounds, partition.gap);
-    let (block_of, lowest, held) = partition.finish();
+    let alone = Context { ranks: None, ..context.clone() };
+    let chains = Chains::new(if store.matrix.split().is_some() { context } else { &alone }, &[&store.matrix])?;
+    let partition = coarsest(&chains, &layout.observations)?;
+    let (rounds, gap) = (partition.rounds, partition.gap()?);
+    let (blocks, lowest) = partition.finish()?;
+    let quotient = Quotient { chains: &chains, blocks: &blocks, lowest: &lowest };
 
-    let (matrix, exact_rates) = lumped_matrix(rows, &block_of, &lowest)?;
-    let (initial, exact_start) = lumped_start(context, &store.initial, &block_of, lowest.len())?;
+    if kept.weights {
+        let weight = Observation::part(store, store.vocabulary.weight().unwrap_or(&Expr::Constant(1.0)));
+        layout.add_counts(Definition::weight, quotient.totals(&weight)?);
+    }
+    let (order, _held) = kept.order.then(|| quotient.order(store)).transpose()?.unzip();
+    let order = order.unwrap_or_default();
+    let (initial, exact_start) = match &store.initial {
+        Initial::Distribution(starts) => quotient.distribution(starts)?,
+        Initial::Several(_) => (quotient.several(store, &mut layout)?, true),
+    };
+    let flows = quotient.flows()?;
+
+    // Each of these keeps one thread busy.
+    let (rows, table) = (|| quotient.rows(flows, &alone), || layout.table(&alone, &lowest, &order));
+    let is_large = chains.threads > 1 && lowest.count() > PIECE;
+    let (rows, table) = if is_large { alone.pool()?.join(rows, table) } else { (rows(), table()) };
+    let (sorter, exact_rates) = rows?;
+    chains.stock.release();
     // A state and its block's lowest are each within the gap of one number, unless they are the same state.
-    let merging = if lowest.len() < block_of.len() { 2.0 * gap } else { 0.0 };
+    let merging = if lowest.count() < chains.states { 2.0 * gap } else { 0.0 };
     let change = merging + if exact_rates && exact_start { 0.0 } else { SUM_ERROR };
-    let matrix = matrix.with_drift(store.matrix.drift() + 1.001 * change);
-
-    let number = vocabulary.variables.len() - 1;
-    vocabulary.variables[number].range.1 = lowest.len() as i64 - 1;
-    let table = lumped_table(context, codings, number, &observations, &lowest)?;
-    let store = Store {
-        matrix: matrix.into(),
-        vocabulary,
-        initial,
-        states: Arc::new(table),
-        all_reachable: store.all_reachable,
-    };
-    Ok(Lumping { store, block_of, rounds, _held: held })
+    let matrix = sorter.finish()?.with_drift(store.matrix.drift() + 1.001 * change).into();
+    let vocabulary = layout.into_vocabulary(lowest.count());
+    let store = Store { matrix, vocabulary, initial, states: Arc::new(table?), all_reachable: store.all_reachable };
+    Ok(Lumping { store, rounds, blocks })
 }
 
-/// The names of the new chain, and what fills the fields of its table. The kept variables come
-/// first; then the block's number, which needs no filling; then labels and rewards.
-fn new_vocabulary<'a>(store: &'a Store, kept: &'a Kept) -> Result<(Vocabulary, Vec<(Coding, Observation<'a>)>)> {
-    let (old, mut new, mut columns) = (&store.vocabulary, Vocabulary::default(), Vec::new());
-    for &field in &kept.variables {
-        let variable = &old.variables[field];
-        let coding = match variable.kind {
-            Type::Real => Coding::Double,
-            Type::Bool | Type::Int => Coding::for_integers(variable.range.0 as f64, variable.range.1 as f64),
-        };
-        columns.push((coding, Observation::exact(store, variable.name.clone(), &Expr::Field(field))));
-        new.variables.push(variable.clone());
-    }
-    let place = |field: usize| kept.variables.binary_search(&field);
-    for definition in
-        old.definitions.iter().filter(|it| it.value.fields().into_iter().all(|field| place(field).is_ok()))
-    {
-        let value = definition.value.substitute(&|field| Expr::Field(place(field).unwrap_or(field)));
-        new.definitions.push(Definition { value, ..definition.clone() });
-    }
-    let mut name = "block".to_owned();
-    while new.variables.iter().map(|it| &it.name).chain(new.definitions.iter().map(|it| &it.name)).any(|it| *it == name)
-    {
-        name.push('_');
-    }
-    new.variables.push(Variable { name, kind: Type::Int, range: (0, 0), module: None });
-
-    let mut field = |coding: Coding, observation: Observation<'a>| {
-        columns.push((coding, observation));
-        Expr::Field(columns.len())
+/// Fine rounds remember each distinct number that they meet. If there are many, coarse rounds first
+/// leave most states alone in their blocks, and the numbers of those no longer matter.
+fn coarsest<'a>(chains: &'a Chains, observations: &[Observation<'_>]) -> Result<Partition<'a>> {
+    let refine = |grains: &[Grain]| {
+        let mut partition = Partition::new(chains, false)?;
+        for &grain in grains {
+            partition.observe(&[observations], grain)?;
+            partition.refine(u32::MAX)?;
+        }
+        let too_long = || Error::Input("the chain needs more than 2^32 rounds of refinement".into());
+        if partition.is_stable() { Ok(partition) } else { Err(too_long()) }
     };
-    for label in kept.labels.iter().map(|&index| &old.labels[index]) {
-        new.labels
-            .push(Label { name: label.name.clone(), holds: field(Coding::Byte, Observation::label(store, label)) });
+    match chains.together(|| refine(&[Grain::Fine(FEW_NUMBERS)])) {
+        Err(Error::Resources(_)) => {
+            chains.stock.release();
+            refine(&[Grain::Coarse, Grain::Fine(usize::MAX)])
+        }
+        outcome => outcome,
     }
-    for &named in &kept.states {
-        let name = store.states.name(named)?.unwrap_or_default();
-        let holds = field(Coding::Byte, membership(name.clone(), move |state| state == named));
-        new.labels.push(Label { name, holds });
-    }
-    for &index in &kept.rewards {
-        let (reward, [state, transition]) = (&old.rewards[index], Observation::reward(store, index));
-        let state = reward.state.as_ref().map(|_| field(Coding::Double, state));
-        let transition = reward.transition.as_ref().map(|_| field(Coding::Double, transition));
-        new.rewards.push(Reward { name: reward.name.clone(), state, transition });
-    }
-    Ok((new, columns))
 }
 
-fn membership<'a>(name: String, holds: impl Fn(u64) -> bool + Sync + 'a) -> Observation<'a> {
-    let function = move |first: u64, out: &mut [f64]| {
-        out.iter_mut().zip(first..).for_each(|(value, state)| *value = f64::from(holds(state)));
-        Ok(())
-    };
-    Observation { name, function: Box::new(function), is_reward: false }
-}
-
-fn is_initial(initial: &Initial, state: u64) -> bool {
-    match initial {
+fn starts(initial: &Initial) -> Observation<'_> {
+    Observation::membership(move |state| match initial {
         Initial::Distribution(starts) => starts.binary_search_by_key(&state, |start| start.0).is_ok(),
         Initial::Several(ranges) => {
             ranges.get(ranges.partition_point(|range| range.end <= state)).is_some_and(|range| range.contains(&state))
         }
-    }
-}
-
-/// The rates of each block's lowest state, and whether their sums are exact.
-fn lumped_matrix(rows: Rows<'_>, block_of: &[u32], lowest: &[u32]) -> Result<(Matrix, bool)> {
-    let shared = Mutex::new((Sorter::new(rows.context, lowest.len() as u64), true));
-    rows.visit(lowest, &|batch| {
-        let (sorter, exact) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut sums = Vec::new();
-        for (state, row) in batch.rows() {
-            sums.extend(row.iter().map(|&(to, rate)| (block_of[to as usize], rate)));
-            *exact &= merge(&mut sums);
-            sums.drain(..).try_for_each(|(to, rate)| sorter.push(block_of[state as usize].into(), to.into(), rate))?;
-        }
-        Ok(())
-    })?;
-    drop(rows);
-    let (sorter, exact) = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-    Ok((sorter.finish()?, exact))
-}
-
-/// Where the new chain starts, and whether the sums of probabilities are exact.
-fn lumped_start(context: &Context, initial: &Initial, block_of: &[u32], blocks: usize) -> Result<(Initial, bool)> {
-    match initial {
-        Initial::Distribution(starts) => {
-            let mut sums: Vec<Link> =
-                starts.iter().map(|&(state, weight)| (block_of[state as usize], weight)).collect();
-            let exact = merge(&mut sums);
-            Ok((Initial::Distribution(sums.into_iter().map(|(block, weight)| (block.into(), weight)).collect()), exact))
-        }
-        Initial::Several(ranges) => {
-            let _held = context.memory.reserve(20 * blocks as u64, PURPOSE)?;
-            let mut counts = vec![0_u32; blocks];
-            ranges.iter().cloned().flatten().for_each(|state| counts[block_of[state as usize] as usize] += 1);
-            let mut merged: Vec<std::ops::Range<u64>> = Vec::new();
-            for (block, _) in (0..).zip(&counts).filter(|&(_, &count)| count > 0) {
-                match merged.last_mut() {
-                    Some(range) if range.end == block => range.end += 1,
-                    _ => merged.push(block..block + 1),
-                }
-            }
-            if counts.iter().any(|&count| count != 0 && count != counts[merged[0].start as usize]) {
-                context.notice(
-                    "unequal numbers of initial states were lumped: `check` gives the same ranges, \
-                     but a mean over the initial states weighs them differently",
-                );
-            }
-            Ok((Initial::Several(merged), true))
-        }
-    }
-}
-
-/// The values of each block's lowest state. Field `number` is the block's own number.
-fn lumped_table(
-    context: &Context,
-    mut codings: Vec<Coding>,
-    number: usize,
-    observations: &[Observation<'_>],
-    lowest: &[u32],
-) -> Result<Table> {
-    const PIECE: u32 = 1024;
-    let observations = &observations[..codings.len()];
-    codings.insert(number, Coding::Index(0));
-    let mut values = Vec::new();
-    Table::build(context, lowest.len() as u64, codings, &[], Naming::Nothing, &mut |rows| {
-        let mut block = rows.states.start;
-        for near in lowest[block as usize..rows.states.end as usize].chunk_by(|a, b| a / PIECE == b / PIECE) {
-            values.resize((near[near.len() - 1] - near[0]) as usize + 1, 0.0);
-            for (index, observation) in observations.iter().enumerate() {
-                observation.function.fill(near[0].into(), &mut values)?;
-                let field = index + usize::from(index >= number);
-                (block..)
-                    .zip(near)
-                    .for_each(|(block, state)| rows.set(field, block, values[(state - near[0]) as usize]));
-            }
-            block += near.len() as u64;
-        }
-        Ok(())
     })
+}
+
+fn as_vector(blocks: &Cells, engine: &Engine) -> Result<Vector> {
+    let mut vector = engine.vector()?;
+    engine.zip([&mut vector], [], |first, [values], []| {
+        blocks.with(first..first + values.len() as u64, |blocks| {
+            values.iter_mut().zip(first..).for_each(|(value, state)| *value = blocks.get(state) as f64);
+            Ok(())
+        })
+    })?;
+    Ok(vector)
+}
+
+struct Quotient<'a> {
+    chains: &'a Chains,
+    /// The number of each state's block.
+    blocks: &'a Cells,
+    lowest: &'a Numbering,
+}
+
+impl<'a> Quotient<'a> {
+    /// Those out of each block's lowest state, on every rank.
+    fn flows(&self) -> Result<Pile<'a, 3>> {
+        let Self { chains, blocks, lowest } = *self;
+        let flows = Pile::new(chains, Route::Everyone, chains.transitions / chains.states * lowest.count());
+        for_each_column(chains, blocks, &flows, |columns, state, block, pen| {
+            columns.for_each_source(
+                state,
+                #[inline(always)]
+                |from, rate| {
+                    if lowest.of(from).is_some() {
+                        pen.push([from, block, rate.to_bits()]);
+                    }
+                },
+            );
+            block
+        })?;
+        let flows = flows.seal()?;
+        chains.stock.release();
+        Ok(flows)
+    }
+
+    /// The new transitions, in an order that does not depend on threads or ranks, and whether their sums are exact.
+    fn rows(&self, flows: Pile<'_, 3>, alone: &Context) -> Result<(Sorter, bool)> {
+        let lowest = self.lowest;
+        let (mut sorter, mut sums, mut exact) = (Sorter::new(alone, lowest.count()), Vec::new(), true);
+        for bin in flows.bins() {
+            bin.for_each_batch(&mut |batch| {
+                batch.chunk_by(|a, b| a[0] == b[0]).try_for_each(|row| {
+                    exact &= add_up(row, &mut sums);
+                    let from = lowest.of(row[0][0]).unwrap_or_default() as u64;
+                    sums.iter().try_for_each(|&(to, rate)| sorter.push(from, to, rate))
+                })
+            })?;
+        }
+        Ok((sorter, exact))
+    }
+
+    /// Where the new chain starts, and whether the sums of probabilities are exact.
+    fn distribution(&self, starts: &[Link]) -> Result<(Initial, bool)> {
+        let _held = self.chains.context().memory.reserve(48 * starts.len() as u64, PURPOSE)?;
+        let own = starts.iter().filter(|start| self.chains.owns(start.0));
+        let mut sums: Vec<Link> = own.map(|start| Ok((self.blocks.get(start.0)?, start.1))).collect::<Result<_>>()?;
+        if let Some(ranks) = self.chains.ranks() {
+            sums = ranks.gather(&sums)?.concat();
+        }
+        let exact = merge(&mut sums);
+        Ok((Initial::Distribution(sums), exact))
+    }
+
+    /// The blocks with initial states. Records how many each has, unless all have as many.
+    fn several(&self, store: &Store, layout: &mut Layout<'_>) -> Result<Initial> {
+        let starts =
+            store.vocabulary.starts().map_or_else(|| starts(&store.initial), |it| Observation::part(store, it));
+        let ((counts, held), mut merged) = (self.totals(&starts)?, Vec::<Range<u64>>::new());
+        for (block, _) in (0..).zip(&counts).filter(|&(_, &count)| count > 0) {
+            match merged.last_mut() {
+                Some(range) if range.end == block => range.end += 1,
+                _ => merged.push(block..block + 1),
+            }
+        }
+        if counts.iter().any(|&count| count != 0 && count != counts[merged[0].start as usize]) {
+            self.chains.context().notice(
+                "unequal numbers of initial states were lumped: `check` gives the same ranges, \
+                 but a mean over the initial states weighs them differently",
+            );
+            layout.add_counts(Definition::starts, (counts, held));
+        }
+        Ok(Initial::Several(merged))
+    }
+
+    /// The sum of a whole number over each block.
+    fn totals(&self, number: &Observation<'_>) -> Result<Counts> {
+        let Self { chains, blocks, lowest } = *self;
+        let copies = chains.ranks().map_or(1, |ranks| 2 + ranks.count()) as u64;
+        let held = chains.context().memory.reserve(8 * (copies + 1) * lowest.count(), PURPOSE)?;
+        let totals = Mutex::new(vec![0; lowest.count() as usize]);
+        chains.for_each_piece(&|states| {
+            let mut values = vec![0.0; (states.end - states.start) as usize];
+            number.function.fill(states.start, &mut values)?;
+            blocks.with(states.clone(), |blocks| {
+                let mut totals = lock(&totals);
+                states.zip(values).for_each(|(state, value)| totals[blocks.get(state) as usize] += value as u64);
+                Ok(())
+            })
+        })?;
+        let mine = std::mem::take(&mut *lock(&totals));
+        Ok((chains.total(mine)?, held))
+    }
+
+    /// The blocks in the order in which the user meets their states, with its memory.
+    fn order(&self, store: &Store) -> Result<(Vec<u32>, Reservation)> {
+        let (engine, count) = (&self.chains.engines[0].1, self.lowest.count());
+        if count > u32::MAX.into() {
+            return Err(Error::Usage("`filter(first, ...)` can be kept only for fewer than 2^32 blocks".into()));
+        }
+        let held = engine.context().memory.reserve(5 * count, PURPOSE)?;
+        let (vector, mut met) = (as_vector(self.blocks, engine)?, vec![false; count as usize]);
+        let mut order = Vec::with_capacity(count as usize);
+        for first in (0..engine.states()).step_by(PIECE as usize) {
+            engine.context().check_cancelled()?;
+            let mut states = vec![0; PIECE.min(engine.states() - first) as usize];
+            store.states.in_user_order(first, &mut states)?;
+            let stretches = states.chunk_by(|state, next| state + 1 == *next).map(|it| it[0]..it[0] + it.len() as u64);
+            let mut blocks = vec![0.0; states.len()];
+            engine.read_stretches(&vector, &stretches.collect::<Vec<_>>(), &mut blocks)?;
+            let is_new = |&block: &u32| !std::mem::replace(&mut met[block as usize], true);
+            order.extend(blocks.into_iter().map(|block| block as u32).filter(is_new));
+        }
+        Ok((order, held))
+    }
 }

@@ -1,5 +1,6 @@
 //! The one interface between front ends and the generator.
 
+mod reduced;
 mod validity;
 
 use crate::error::{Error, Result};

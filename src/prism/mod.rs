@@ -10,7 +10,7 @@ mod source;
 mod syntax;
 mod typing;
 
-pub use compile::compile;
+pub use compile::{compile, compile_in};
 pub use constants::Constants;
 pub use properties::{Properties, PropertyList};
 pub use source::Span;
@@ -26,7 +26,18 @@ pub fn expression(name: &str, text: &str, vocabulary: &Vocabulary, wanted: Type)
     let node = parser::Parser::new(&whole)?.lone_expression()?;
     let mut scope = scope::Scope::new(&none, text.len());
     scope.import(vocabulary);
-    scope.check(&node, wanted, "the expression")
+    let value = scope.check(&node, wanted, "the expression")?;
+    check_kept(vocabulary, &value, &whole).map(|()| value)
+}
+
+/// Refuses what a reduced chain cannot tell.
+fn check_kept(vocabulary: &Vocabulary, expression: &Expr, span: &Span) -> Result<()> {
+    vocabulary.lost_variable(expression).map_or(Ok(()), |name| {
+        Err(span.error(format!(
+            "the chain was reduced, and keeps `{name}` only as its properties used it; \
+             reduce the original with this property too, or with `-p {name}` for all its values"
+        )))
+    })
 }
 
 #[cold]

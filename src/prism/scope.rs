@@ -6,6 +6,7 @@ use super::source::Span;
 use super::syntax::{Constant, Form, Infix, Named, Node};
 use super::typing::{self, Function, Typed};
 use super::{Constants, too_deep};
+use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, MAX_DEPTH, Type};
 use rustc_hash::FxHashMap;
@@ -14,6 +15,11 @@ use std::rc::Rc;
 /// Formulas and copies of modules can make a short text exponentially large. It may grow to this
 /// many operations, besides one for each of its bytes.
 const MAX_EXPANSION: usize = 1 << 22;
+
+/// What an operation takes, with the copies that are made of it before the model is explored.
+const OPERATION_BYTES: usize = 96;
+/// Memory is reserved in steps of this size, and a small model takes none.
+const MEMORY_STEP: usize = 1 << 18;
 
 /// Old names with the new ones, in a copy of a module.
 pub(super) type Renaming<'a> = FxHashMap<&'a str, &'a Span>;
@@ -45,6 +51,9 @@ pub(super) struct Scope<'a> {
     copy: Option<(Rc<Renaming<'a>>, Expansions<'a>)>,
     depth: usize,
     allowance: usize,
+    bytes: usize,
+    /// Present for models: the job whose cap applies, and what is held of it.
+    pub memory: Option<(&'a Context, Reservation)>,
     /// Present for properties.
     pub logic: Option<Logic<'a>>,
 }
@@ -52,7 +61,8 @@ pub(super) struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(given: &'a Constants, text_length: usize) -> Self {
         let (names, expansions) = Default::default();
-        Self { names, given, expansions, copy: None, depth: 0, allowance: MAX_EXPANSION + text_length, logic: None }
+        let allowance = MAX_EXPANSION + text_length;
+        Self { names, given, expansions, copy: None, depth: 0, allowance, bytes: 0, memory: None, logic: None }
     }
 
     pub fn import(&mut self, vocabulary: &'a crate::model::Vocabulary) {
@@ -112,7 +122,19 @@ impl<'a> Scope<'a> {
         self.allowance = self.allowance.checked_sub(operations).ok_or_else(|| {
             span.error(format!("with its formulas and copies written out, this has over {MAX_EXPANSION} operations"))
         })?;
-        Ok(())
+        self.hold(operations * OPERATION_BYTES)
+    }
+
+    /// Counts memory against the cap.
+    pub fn hold(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        match &mut self.memory {
+            Some((context, held)) if self.bytes >= held.bytes() as usize + MEMORY_STEP => {
+                context.keep_going()?;
+                held.resize(self.bytes as u64, "the model, with its formulas and copies written out,")
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A whole expression of a given type; `role` says in an error what it is for.

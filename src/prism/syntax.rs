@@ -137,12 +137,20 @@ pub(super) struct Rewards {
 
 pub(super) enum System {
     Module(Span),
+    /// Another `system` block, by its name.
+    Reference(Span),
     /// `||`
     Synchronised(Vec<System>),
     /// `|||`, or `|[a,b]|` with its actions.
     Interleaved(Vec<System>, Vec<Span>),
     /// Renamings applied one after another. Hiding is renaming to nothing.
     Renamed(Box<System>, Vec<Vec<(Span, Option<Span>)>>),
+}
+
+pub(super) struct SystemBlock {
+    pub keyword: Span,
+    pub name: Option<Span>,
+    pub system: System,
 }
 
 #[derive(Default)]
@@ -154,7 +162,8 @@ pub(super) struct ModelFile {
     pub modules: Vec<Module>,
     pub rewards: Vec<Rewards>,
     pub initial: Option<Node>,
-    pub system: Option<(Span, System)>,
+    /// The first is the model's.
+    pub systems: Vec<SystemBlock>,
 }
 
 #[derive(Default)]

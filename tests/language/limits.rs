@@ -1,6 +1,7 @@
 //! Long texts are read, and deep or explosive ones are refused, on a test thread's small stack.
 
 use crate::{Chain, assert_refused};
+use ctmc::context::{Budget, Context};
 use ctmc::prism::{self, Constants, PropertyList};
 
 fn compile(rest: &str) -> ctmc::Result<ctmc::model::Model> {
@@ -47,6 +48,8 @@ fn deep_nesting_is_refused() {
         assert_refused(compile(&format!("formula f = {}", opening.repeat(100_000))), "nested too deeply");
     }
     assert_refused(compile(&format!("system {}", "(".repeat(100_000))), "nested too deeply");
+    let blocks = repeat(5000, |k| format!("system \"s{k}\" \"s{}\" endsystem ", k + 1));
+    assert_refused(compile(&format!("{blocks} system \"s5000\" m endsystem")), "nested too deeply");
     for keyword in ["const", "formula"] {
         let forward = repeat(5000, |k| format!("{keyword} f{k} = f{};", k + 1));
         assert_refused(compile(&format!("{forward} const f5000 = 1;")), "nested too deeply");
@@ -63,6 +66,33 @@ fn deep_nesting_is_refused() {
         let chain = repeat(5000, |k| format!("\"p{}\": P>0.5 [ X \"p{}\" ];", k + defined, k + used));
         assert_refused(properties(&format!("\"p{}\": true; {chain}", 5000 * used)), "nested");
     }
+}
+
+#[test]
+fn a_model_that_outgrows_the_cap_is_refused() {
+    let capped = |rest: &str| {
+        let context = Context { memory: Budget::new(32 << 20), ..Context::default() };
+        let text = format!("ctmc module m x : [0..3]; [] x<3 -> (x'=x+1); endmodule {rest}");
+        prism::compile_in(&context, "m.sm", &text, &Constants::new())
+    };
+    let doubling = |times| format!("formula f0 = x; {}", repeat(times, |k| format!("formula f{} = f{k}*f{k};", k + 1)));
+    assert!(capped(&doubling(12)).is_ok());
+    assert_refused(capped(&doubling(19)), "written out, needs at least");
+    assert_refused(capped(&format!("formula f = x{};", "+x".repeat(200_000))), "reading the model needs at least");
+}
+
+#[test]
+fn many_modules_and_combinations_of_commands_are_within_the_limits() {
+    let toggle =
+        |k| format!("module m{k} x{k} : bool; [a] true -> (x{k}'=!x{k}); [a] true -> 3 : (x{k}'=!x{k}); endmodule ");
+    assert_eq!(Chain::new(&format!("ctmc {}", repeat(60, toggle))).store.matrix.largest_exit_rate(), 4_f64.powi(60));
+    let station = |k: usize| {
+        let (first, before) = (k == 0, (k + 1999) % 2000);
+        format!(
+            "module m{k} x{k} : bool init {first}; [a{k}] x{k} -> (x{k}'=false); [a{before}] true -> (x{k}'=true); endmodule "
+        )
+    };
+    Chain::new(&format!("ctmc {}", repeat(2000, station))).expect("S=? [ x7 ]", 1.0 / 2000.0);
 }
 
 #[test]

@@ -76,6 +76,11 @@ fn the_system_decides_who_steps_together() {
     assert_eq!(rate_of("system a || b{go<-other, other<-go} || c endsystem", "[go]"), 70.0);
     assert_eq!(rate_of("system a || b{other<-go} || c endsystem", "[go]"), 100.0);
     assert_eq!(rate_of("system (a |[other]| b) || c endsystem", "[other]"), 0.0);
+    assert_eq!(rate_of("system a/{other} || b || c{other<-go} endsystem", "[go]"), 30.0);
+    let pair = r#"system "pair" a || b endsystem system "unused" c endsystem"#;
+    assert_eq!(rate_of(&format!(r#"system "all" "pair" ||| c endsystem {pair}"#), "[go]"), 11.0);
+    assert_eq!(rate_of(&format!(r#"system "pair"/{{go}} || c endsystem {pair}"#), "[]"), 6.0);
+    assert_eq!(rate_of(r#"system "all" endsystem system "all" (a ||| b) || c endsystem"#, "[go]"), 25.0);
 }
 
 #[test]
@@ -151,6 +156,11 @@ fn mistakes_are_named() {
         ("", "module n endmodule system m endsystem", "leaves out the module `n`"),
         ("", "system m || m endsystem", "twice"),
         ("", "system m/{a} endsystem", "no action `a`"),
+        ("", r#"system "s" endsystem"#, r#"no system "s""#),
+        ("", r#"system "s" m || "s" endsystem"#, "twice"),
+        ("", r#"system "s" "s" endsystem"#, "within itself"),
+        ("", r#"system "s" m endsystem system "s" m endsystem"#, "already a system"),
+        ("", "system m endsystem system m endsystem", "only the first"),
         ("", "rewards [typo] true : 1; endrewards", "no command has the action `typo`"),
         ("", "rewards \"r\" endrewards rewards \"r\" endrewards", "already a reward structure"),
         ("", "label \"init\" = true;", "built in"),

@@ -1,5 +1,6 @@
 //! Checked commands, and the factor that fires them.
 
+use crate::context::Reservation;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Fault};
 use crate::model::{Factor, Rule, Variable, show_valuation};
@@ -50,16 +51,22 @@ impl Command {
     }
 }
 
+/// What all of a model's factors have in common.
+pub(super) struct Shared {
+    pub variables: Vec<Variable>,
+    pub _held: Option<Reservation>,
+}
+
 /// Commands of one module that race with each other.
 pub(super) struct Commands {
     commands: Vec<Command>,
     reads: Vec<usize>,
     writes: Vec<usize>,
-    variables: Arc<[Variable]>,
+    shared: Arc<Shared>,
 }
 
 impl Commands {
-    pub fn new(commands: Vec<Command>, variables: Arc<[Variable]>) -> Self {
+    pub fn new(commands: Vec<Command>, shared: Arc<Shared>) -> Self {
         let updates = || commands.iter().flat_map(|command| &command.updates);
         let mut writers = BTreeMap::<usize, usize>::new();
         updates().flat_map(Update::writes).for_each(|variable| *writers.entry(variable).or_default() += 1);
@@ -68,7 +75,7 @@ impl Commands {
         reads.extend(writers.iter().filter(|(_, count)| **count < update_count).map(|(variable, _)| variable));
         reads.sort_unstable();
         reads.dedup();
-        Self { commands, reads, writes: writers.into_keys().collect(), variables }
+        Self { commands, reads, writes: writers.into_keys().collect(), shared }
     }
 
     fn fire(&self, command: &Command, state: &[i32], emit: &mut dyn FnMut(f64, &[i32])) -> Result<()> {
@@ -95,7 +102,7 @@ impl Commands {
                     continue;
                 };
                 let value = evaluate(&assignment.value, &assignment.span)? as i32;
-                let (low, high) = self.variables[variable].range;
+                let (low, high) = self.shared.variables[variable].range;
                 if !(low..=high).contains(&value.into()) {
                     return Err(self.out_of_range(command, assignment, value, state));
                 }
@@ -108,7 +115,7 @@ impl Commands {
 
     fn place(&self, command: &Command, state: &[i32]) -> String {
         let copy = command.copy.as_ref().map_or(String::new(), |name| format!(", as renamed in {}", name.quoted()));
-        format!("in state {}{copy}", show_valuation(&self.variables, state.iter().copied()))
+        format!("in state {}{copy}", show_valuation(&self.shared.variables, state.iter().copied()))
     }
 
     #[cold]
@@ -125,7 +132,7 @@ impl Commands {
 
     #[cold]
     fn out_of_range(&self, command: &Command, assignment: &Assignment, value: i32, state: &[i32]) -> Error {
-        let Variable { name, range: (low, high), .. } = &self.variables[assignment.variable];
+        let Variable { name, range: (low, high), .. } = &self.shared.variables[assignment.variable];
         assignment.span.error(format!(
             "`{name}` would become {value}, outside its range [{low}..{high}], {}; tighten the guard or widen the range",
             self.place(command, state)

@@ -2,9 +2,11 @@
 
 use super::modules::{Actions, Instance, no_such_module};
 use crate::error::Result;
+use crate::expr::MAX_DEPTH;
 use crate::prism::scope::Scope;
 use crate::prism::source::Span;
-use crate::prism::syntax::System;
+use crate::prism::syntax::{System, SystemBlock};
+use crate::prism::too_deep;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -16,18 +18,32 @@ pub(super) type Joints<'a> = BTreeMap<&'a str, Vec<Joint<'a>>>;
 
 pub(super) fn compose<'a>(
     scope: &mut Scope<'a>,
-    system: Option<&'a (Span, System)>,
+    blocks: &'a [SystemBlock],
     modules: &[Instance<'a>],
     commands: &[Actions<'a>],
 ) -> Result<Joints<'a>> {
+    let mut named = FxHashMap::default();
+    for (position, SystemBlock { keyword, name, system }) in blocks.iter().enumerate() {
+        match name {
+            None if position > 0 => return Err(keyword.error("only the first `system` block may have no name")),
+            Some(name) if named.insert(name.text(), Some(system)).is_some() => {
+                return Err(name.error(format!("there is already a system \"{}\"", name.text())));
+            }
+            _ => {}
+        }
+    }
     let positions = modules.iter().enumerate().map(|(index, module)| (module.name.text(), index)).collect();
-    let span = system.map_or(modules[0].name, |(span, _)| span);
-    let mut composer = Composer { scope, span, commands, positions, used: vec![false; modules.len()] };
-    let Some((_, system)) = system else {
+    let (span, used) = (blocks.first().map_or(modules[0].name, |block| &block.keyword), vec![false; modules.len()]);
+    let actions = commands.iter().flat_map(Actions::keys).copied().collect();
+    let mut composer = Composer { scope, span, commands, positions, named, actions, listed: Vec::new(), used };
+    let Some(first) = blocks.first() else {
         let parts = (0..modules.len()).map(|module| composer.module(module)).collect();
         return composer.parallel(parts, &|_| true);
     };
-    let joints = composer.system(system)?;
+    let joints = composer.system(&first.system, 0)?;
+    if let Some(action) = composer.listed.iter().find(|action| !composer.actions.contains(action.text())) {
+        return Err(action.error(format!("the model has no action {}", action.quoted())));
+    }
     match composer.used.iter().position(|used| !used) {
         Some(unused) => Err(span.error(format!("the system leaves out the module {}", modules[unused].name.quoted()))),
         None => Ok(joints),
@@ -39,6 +55,12 @@ struct Composer<'a, 'b> {
     span: &'a Span,
     commands: &'b [Actions<'a>],
     positions: FxHashMap<&'a str, usize>,
+    /// The blocks by name, each until it is used.
+    named: FxHashMap<&'a str, Option<&'a System>>,
+    /// Those of the commands, and the new names that the system gives.
+    actions: FxHashSet<&'a str>,
+    /// The actions that the system synchronises on, hides or renames.
+    listed: Vec<&'a Span>,
     used: Vec<bool>,
 }
 
@@ -47,8 +69,18 @@ impl<'a> Composer<'a, '_> {
         self.commands[module].keys().map(|&action| (action, vec![vec![(module, action)]])).collect()
     }
 
-    fn system(&mut self, system: &'a System) -> Result<Joints<'a>> {
+    fn system(&mut self, system: &'a System, depth: usize) -> Result<Joints<'a>> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep(self.span));
+        }
         match system {
+            System::Reference(name) => match self.named.get_mut(name.text()).map(Option::take) {
+                Some(Some(system)) => self.system(system, depth + 1),
+                Some(None) => {
+                    Err(name.error(format!("the system \"{}\" is used twice, or within itself", name.text())))
+                }
+                None => Err(name.error(format!("there is no system \"{}\"", name.text()))),
+            },
             System::Module(name) => {
                 let module = *self.positions.get(name.text()).ok_or_else(|| no_such_module(name))?;
                 if std::mem::replace(&mut self.used[module], true) {
@@ -57,13 +89,13 @@ impl<'a> Composer<'a, '_> {
                 Ok(self.module(module))
             }
             System::Synchronised(parts) => {
-                let parts = parts.iter().map(|part| self.system(part)).collect::<Result<_>>()?;
+                let parts = parts.iter().map(|part| self.system(part, depth + 1)).collect::<Result<_>>()?;
                 self.parallel(parts, &|_| true)
             }
             System::Interleaved(parts, actions) => {
-                let mut parts = parts.iter().map(|part| self.system(part)).collect::<Result<Vec<_>>>()?;
+                let mut parts = parts.iter().map(|part| self.system(part, depth + 1)).collect::<Result<Vec<_>>>()?;
                 for action in actions {
-                    require_action(action, parts.iter().any(|part| part.contains_key(action.text())))?;
+                    self.listed.push(action);
                     // A side that lacks a listed action blocks it.
                     parts.iter_mut().for_each(|part| _ = part.entry(action.text()).or_default());
                 }
@@ -71,13 +103,14 @@ impl<'a> Composer<'a, '_> {
                 self.parallel(parts, &|action| listed.contains(action))
             }
             System::Renamed(inner, renamings) => {
-                let mut joints = self.system(inner)?;
+                let mut joints = self.system(inner, depth + 1)?;
                 for renaming in renamings {
                     let mut moved = Vec::new();
                     for (old, new) in renaming {
-                        let ways = joints.remove(old.text());
-                        require_action(old, ways.is_some())?;
-                        moved.push((new.as_ref().map_or("", Span::text), ways.unwrap_or_default()));
+                        let new = new.as_ref().map_or("", Span::text);
+                        self.listed.push(old);
+                        self.actions.insert(new);
+                        moved.extend(joints.remove(old.text()).map(|ways| (new, ways)));
                     }
                     for (new, ways) in moved {
                         self.scope.spend(ways.len(), self.span)?;
@@ -116,8 +149,4 @@ impl<'a> Composer<'a, '_> {
         }
         Ok(())
     }
-}
-
-fn require_action(action: &Span, found: bool) -> Result<()> {
-    if found { Ok(()) } else { Err(action.error(format!("this part of the system has no action {}", action.quoted()))) }
 }

@@ -6,23 +6,40 @@ mod events;
 mod modules;
 mod rewards;
 
+use super::lexer::Token;
 use super::parser::Parser;
 use super::scope::{self, Key, Meaning, Scope};
 use super::source::Span;
 use super::syntax::{Declaration, ModelFile};
 use super::{Constants, choices};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::expr::Type;
 use crate::model::{Definition, Label, Model, Start, Variable, Vocabulary};
+use command::Shared;
+use logos::Logos;
 use modules::Instance;
+
+/// What a token takes, with its share of the syntax.
+const TOKEN_BYTES: u64 = 128;
+/// A text this short is parsed in the memory that is kept back from the cap.
+const SHORT_TEXT: usize = 1 << 14;
 
 /// Compiles the text of a model, which errors call `name`. Every one of `constants` must be the model's.
 pub fn compile(name: &str, text: &str, constants: &Constants) -> Result<Model> {
+    compile_in(&Context::default(), name, text, constants)
+}
+
+/// `compile` under a job's cap on memory and time. The model holds its memory for as long as it lives.
+pub fn compile_in(context: &Context, name: &str, text: &str, constants: &Constants) -> Result<Model> {
+    let tokens = if text.len() > SHORT_TEXT { Token::lexer(text).count() as u64 } else { 0 };
+    let _syntax = context.memory.reserve(TOKEN_BYTES * tokens, "reading the model")?;
     let whole = Span::whole(name, text);
     let file = Parser::new(&whole)?.model_file()?;
     check_given(name, &file, constants)?;
 
     let mut scope = Scope::new(constants, text.len());
+    scope.memory = Some((context, context.memory.reserve(0, "the model")?));
     scope.declare_all(&file.constants, &file.formulas, &file.labels)?;
     let modules = modules::instantiate(&mut scope, &file.modules)?;
     let declarations = declare_variables(&mut scope, &file, &modules)?;
@@ -58,9 +75,10 @@ pub fn compile(name: &str, text: &str, constants: &Constants) -> Result<Model> {
         Some(condition) => Start::Satisfying(scope.check(condition, Type::Bool, "the initial condition")?),
         None => Start::Distribution(vec![(initial, 1.0)]),
     };
-    let joints = composition::compose(&mut scope, file.system.as_ref(), &modules, &commands)?;
+    let joints = composition::compose(&mut scope, &file.systems, &modules, &commands)?;
     vocabulary.rewards = rewards::compile(&mut scope, &file.rewards, &joints, &commands)?;
-    let events = events::build(&joints, &commands, vocabulary.variables.as_slice().into());
+    let shared = Shared { variables: vocabulary.variables.clone(), _held: scope.memory.take().map(|(_, held)| held) };
+    let events = events::build(&joints, &commands, &shared.into());
     Ok(Model { vocabulary, start, events })
 }
 

@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+/// What an update takes beside its expressions, with its share of a command and of an event.
+const UPDATE_BYTES: usize = 1024;
+
 /// A module, or a copy of one.
 pub(super) struct Instance<'a> {
     pub name: &'a Span,
@@ -86,7 +89,8 @@ pub(super) fn commands<'a>(
             let guard = scope.check(&command.guard, Type::Bool, "a guard")?;
             // Each update's rule repeats the guard.
             scope.spend((command.updates.len() - 1).saturating_mul(guard.size_and_depth().0), &command.span)?;
-            let mut updates = Vec::new();
+            scope.hold(UPDATE_BYTES * command.updates.len())?;
+            let mut updates = Vec::with_capacity(command.updates.len());
             for update in &command.updates {
                 updates.push(check_update(scope, command, update, (index, module.name), variables)?);
             }

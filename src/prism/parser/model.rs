@@ -6,11 +6,11 @@ use crate::expr::Type;
 use crate::prism::lexer::Token;
 use crate::prism::source::Span;
 use crate::prism::syntax::{
-    Body, Command, Content, Declaration, ModelFile, Module, Named, RewardItem, Rewards, System, Update,
+    Body, Command, Content, Declaration, ModelFile, Module, Named, RewardItem, Rewards, System, SystemBlock, Update,
 };
 
 const OTHER_MODEL_TYPES: &[&str] =
-    &["dtmc", "probabilistic", "mdp", "nondeterministic", "pta", "pomdp", "popta", "ma", "smg", "csg", "lts"];
+    &["dtmc", "probabilistic", "mdp", "nondeterministic", "pta", "pomdp", "popta", "ma", "ctmdp", "smg", "csg", "lts"];
 
 impl Parser<'_> {
     pub fn model_file(mut self) -> Result<ModelFile> {
@@ -33,11 +33,8 @@ impl Parser<'_> {
                     file.initial = Some(self.expression()?);
                     self.expect("endinit")?;
                 }
-                "system" if file.system.is_none() => {
-                    file.system = Some((keyword, self.system()?));
-                    self.expect("endsystem")?;
-                }
-                word @ ("init" | "system") => return Err(keyword.error(format!("a model has only one `{word}` block"))),
+                "init" => return Err(keyword.error("a model has only one `init` block")),
+                "system" => file.systems.push(self.system_block(keyword)?),
                 word if OTHER_MODEL_TYPES.contains(&word) => {
                     return Err(keyword.error(format!("the model's type is `{word}`, and only a `ctmc` can be solved")));
                 }
@@ -166,6 +163,14 @@ impl Parser<'_> {
         Ok(rewards)
     }
 
+    fn system_block(&mut self, keyword: Span) -> Result<SystemBlock> {
+        // A name in quotes is the block's own, unless an operator or the end follows it.
+        let is_named = !matches!(self.ahead(1).1, "|" | "/" | "{" | "endsystem");
+        let name = if is_named { self.quoted() } else { None };
+        let system = self.system()?;
+        self.expect("endsystem").map(|()| SystemBlock { keyword, name, system })
+    }
+
     fn system(&mut self) -> Result<System> {
         let interleaved = |parser: &mut Self| {
             let parts = parser.list(&["|", "|", "|"], Self::system_pair)?;
@@ -190,6 +195,8 @@ impl Parser<'_> {
             let inner = self.nested(Self::system)?;
             self.expect(")")?;
             inner
+        } else if let Some(name) = self.quoted() {
+            System::Reference(name)
         } else {
             System::Module(self.name()?)
         };

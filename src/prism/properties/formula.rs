@@ -125,6 +125,12 @@ impl Properties {
         Some(&self.operators[Self::operator(*field)?].0)
     }
 
+    /// Every operand and every property, with where it was written.
+    pub fn expressions(&self) -> impl Iterator<Item = (&Expr, &Span)> {
+        let operands = self.operators.iter().flat_map(|(it, span)| it.operands().into_iter().map(move |it| (it, span)));
+        operands.chain(self.list.iter().map(|property| (&property.value, &property.span)))
+    }
+
     /// A range is two numbers, so nothing can be computed from it.
     pub(super) fn with_list(mut self, list: Vec<Property>) -> Result<Self> {
         let computed = list.iter().map(|property| &property.value).filter(|value| !matches!(value, Expr::Field(_)));

@@ -232,11 +232,20 @@ impl<'a> Scope<'a> {
 
     #[inline(never)]
     fn structure(&mut self, selector: Option<&'a Node>, span: &Span) -> Result<Option<usize>> {
-        let rewards = &self.logic(span)?.vocabulary.rewards;
-        let Some(selector) = selector else {
-            let none = || span.error("there is no reward structure; `R{\"time\"}` counts time");
-            return rewards.first().map(|_| Some(0)).ok_or_else(none);
+        let vocabulary = self.logic(span)?.vocabulary;
+        let (rewards, numbers) = (&vocabulary.rewards, vocabulary.reward_numbers());
+        let numbered = |number: f64, span: &Span| {
+            let cause = match numbers.iter().position(|&known| known as f64 == number) {
+                Some(position) => return Ok(Some(position)),
+                None if numbers.is_empty() => "; `R{\"time\"}` counts time".into(),
+                None if numbers.last() == Some(&numbers.len()) => {
+                    format!(" {number}; there are {}, from 1", numbers.len())
+                }
+                None => format!(" {number} among those that the reduction kept"),
+            };
+            Err(span.error(format!("there is no reward structure{cause}")))
         };
+        let Some(selector) = selector else { return numbered(1.0, span) };
         if let Form::Label(name) = &selector.form {
             let position = rewards.iter().position(|reward| reward.name == name.text());
             if position.is_some() || name.text() == "time" {
@@ -246,13 +255,7 @@ impl<'a> Scope<'a> {
             let choices = choices(names.chain(["time"]));
             return Err(name.error(format!("there is no reward structure \"{}\"{choices}", name.text())));
         }
-        let (number, count) = (self.constant(selector, Type::Int, "the number of a reward structure")?, rewards.len());
-        if !(1.0..=count as f64).contains(&number) {
-            return Err(selector
-                .span
-                .error(format!("there is no reward structure {number}; there are {count}, from 1")));
-        }
-        Ok(Some(number as usize - 1))
+        numbered(self.constant(selector, Type::Int, "the number of a reward structure")?, &selector.span)
     }
 
     #[inline(never)]

@@ -83,6 +83,8 @@ impl PropertyList {
             };
             list.push(Property { name, kind: typed.kind, value: typed.value, span: node.span.clone() });
         }
-        scope.logic.take().map_or_else(Properties::default, Logic::finish).with_list(list)
+        let properties = scope.logic.take().map_or_else(Properties::default, Logic::finish).with_list(list)?;
+        properties.expressions().try_for_each(|(expression, span)| super::check_kept(vocabulary, expression, span))?;
+        Ok(properties)
     }
 }
