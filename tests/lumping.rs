@@ -202,11 +202,11 @@ fn a_chain_whose_rates_all_differ_is_reduced_under_a_small_cap() {
         [] n<60000 -> 1 + n/7 : (n'=n+1);
         [] n=100 -> (copy ? 0.3 : 0.1+0.2) : (n'=0) + 1 : (copy'=!copy);
         [] n=60000 & copy -> 1e-3 : true; [] n=60000 & !copy -> 1e-3 + 1e-16 : true; endmodule";
-    assert_eq!(lumped(&capped(18 << 20), text).0.iter().max(), Some(&120_001));
+    assert_eq!(lumped(&capped(20 << 20), text).0.iter().max(), Some(&120_001));
     let nearly = "ctmc module m n : [0..100000]; copy : bool;
         [] n<100000 -> 1 + n/7 : (n'=n+1);
         [] n=99990 -> (copy ? 0.3 : 0.1+0.2) : (n'=99991) + 1 : (copy'=!copy); endmodule";
-    assert_eq!(lumped(&capped(18 << 20), nearly).0.iter().max(), Some(&100_000));
+    assert_eq!(lumped(&capped(20 << 20), nearly).0.iter().max(), Some(&100_000));
 }
 
 /// Each round would move all but the last of the states that are left, were it not for full rounds.

@@ -69,9 +69,9 @@ pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> 
     let is_large = chains.threads > 1 && lowest.count() > PIECE;
     let (rows, table) = if is_large { alone.pool()?.join(rows, table) } else { (rows(), table()) };
     let (sorter, exact_rates) = rows?;
-    chains.stock.release();
+    drop(chains);
     // A state and its block's lowest are each within the gap of one number, unless they are the same state.
-    let merging = if lowest.count() < chains.states { 2.0 * gap } else { 0.0 };
+    let merging = if lowest.count() < store.matrix.states() { 2.0 * gap } else { 0.0 };
     let change = merging + if exact_rates && exact_start { 0.0 } else { SUM_ERROR };
     let matrix = sorter.finish()?.with_drift(store.matrix.drift() + 1.001 * change).into();
     let vocabulary = layout.into_vocabulary(lowest.count());

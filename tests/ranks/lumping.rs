@@ -49,10 +49,12 @@ fn ranks_share_the_refinement_and_give_the_same_blocks() {
 
 #[test]
 fn ranks_refine_through_scratch_files() {
-    let job = |solver: Solver| -> Result<_> {
-        let reduced = solver.reduce(&solver.load(&Input::text("rooms.sm", ROOMS))?, None)?.chain;
-        Ok(solver.build(&reduced)?.states)
-    };
-    let results = on_ranks(2, |ranks| job(Solver::new().threads(1).memory(20 << 20).ranks(ranks.clone())?));
+    let results = on_ranks(2, |ranks| {
+        let (roomy, cramped) =
+            (Solver::new().ranks(ranks.clone())?, Solver::new().memory(16 << 20).ranks(ranks.clone())?);
+        let chain = roomy.load(&Input::text("rooms.sm", ROOMS))?;
+        roomy.build(&chain)?;
+        Ok(roomy.build(&cramped.reduce(&chain, None)?.chain)?.states)
+    });
     assert!(results.into_iter().all(|states| states.unwrap() == Some(34 * 12)));
 }

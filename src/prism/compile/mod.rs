@@ -22,6 +22,8 @@ use modules::Instance;
 
 /// What a token takes, with its share of the syntax.
 const TOKEN_BYTES: u64 = 128;
+/// What a variable takes, with its level in the diagram.
+const VARIABLE_BYTES: usize = 768;
 /// A text this short is parsed in the memory that is kept back from the cap.
 const SHORT_TEXT: usize = 1 << 14;
 
@@ -107,6 +109,7 @@ fn declare_variables<'a>(
         for declaration in declarations {
             let name = scope.renamed(&declaration.name);
             scope.declare(Key::Plain(name.text()), name, Meaning::Variable(count, declaration.kind))?;
+            scope.hold(VARIABLE_BYTES)?;
             count += 1;
         }
     }
