@@ -36,7 +36,7 @@ pub struct Structure {
     pub transient_states: u64,
     /// The largest total rate out of a state.
     pub largest_exit_rate: f64,
-    /// The size of the compressed matrix.
+    /// As in [`Stats`](crate::Stats).
     pub store_bytes: u64,
 }
 

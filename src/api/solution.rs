@@ -112,7 +112,7 @@ pub struct Stats {
     pub generate_seconds: f64,
     /// The time of the analysis alone.
     pub solve_seconds: f64,
-    /// The size of the compressed matrix.
+    /// The size of the compressed matrix, or of the matrix in memory if it was never compressed.
     pub store_bytes: u64,
     /// What each rank has done since the job began. Empty unless the chain was split among ranks.
     pub ranks: Vec<RankStats>,

@@ -112,6 +112,8 @@ pub(super) struct TileHead {
 /// Every id and offset has passed `check`, so kernels need not look.
 #[derive(Default)]
 pub struct Block {
+    /// Of the whole chain.
+    pub(super) states: u64,
     pub(super) first_tile: usize,
     pub(super) tiles: Vec<TileHead>,
     pub(super) slices: Vec<Slice>,
@@ -142,7 +144,7 @@ impl Block {
         tiles: Range<usize>,
         are_plain: impl Iterator<Item = bool>,
     ) -> (usize, usize) {
-        self.first_tile = tiles.start;
+        (self.states, self.first_tile) = (tiling.states(), tiles.start);
         self.tiles.clear();
         let (mut slices, mut plain_columns) = (0, 0);
         for (columns, is_plain) in tiles.map(|tile| tiling.columns(tile)).zip(are_plain) {

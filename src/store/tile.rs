@@ -36,6 +36,8 @@ pub struct Plain<'a> {
     pub ends: &'a [u32],
     pub rows: Rows<'a>,
     pub rates: &'a [f64],
+    /// How many states the chain has.
+    pub states: u64,
 }
 
 /// A tile's slices and the tables that they name. Every id is in range, and every group loads
@@ -86,6 +88,7 @@ impl<'a> Tile<'a> {
             ends: &column_ends[self.head.first_plain_column? as usize..][..=self.width()],
             rows: if wide_rows.is_empty() { Rows::Narrow(narrow_rows) } else { Rows::Wide(wide_rows) },
             rates: plain_rates,
+            states: self.block.states,
         })
     }
 
@@ -93,7 +96,7 @@ impl<'a> Tile<'a> {
     /// A pair may repeat; its rate is then the exact sum.
     #[inline]
     pub fn for_each_entry(&self, mut visit: impl FnMut(u64, u64, f64)) {
-        if let Some(Plain { ends, rows, rates }) = self.plain() {
+        if let Some(Plain { ends, rows, rates, .. }) = self.plain() {
             for (column, ends) in self.columns().zip(ends.windows(2)) {
                 (ends[0] as usize..ends[1] as usize).for_each(|entry| visit(rows.at(entry), column, rates[entry]));
             }

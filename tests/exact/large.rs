@@ -201,4 +201,7 @@ fn small_long_and_flat_chains_are_promising_and_others_are_not() {
         let estimate = direct::estimate(&engine(states, &reversible(&pairs, &|_| 0))).unwrap();
         assert_eq!(estimate.promising, promising, "{sides:?}: {estimate:?}");
     }
+    // In breadth-first order, a chain of many dimensions has only long transitions.
+    let pairs: Vec<_> = (0..20_000).flat_map(|state| [1100, 1150, 1200].map(|step| (state, state + step))).collect();
+    assert!(!direct::estimate(&engine(21_200, &reversible(&pairs, &|_| 0))).unwrap().promising);
 }

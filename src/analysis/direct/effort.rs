@@ -45,8 +45,9 @@ fn typical_width(engine: &Engine) -> Result<u64> {
                 spans[span.ilog2() as usize] = spans[span.ilog2() as usize].max(span);
             });
             // In a grid each side is the ratio of one span to the next, and the best cut crosses the longest.
+            // The shortest span is no side: in breadth-first order, it is itself the width.
             let spans = spans.into_iter().filter(|&span| span > 0).chain([states]);
-            let (longest_side, _) = spans.fold((1, 1), |(side, before), span| (side.max(span / before), span));
+            let (longest_side, _) = spans.fold((1, states), |(side, before), span| (side.max(span / before), span));
             widths[tile.index() / every] = states / longest_side;
         }
         Ok(())

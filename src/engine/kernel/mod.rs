@@ -115,11 +115,11 @@ impl<'a> Operands<'a> {
         at: usize,
         take: impl FnMut(usize, f64),
     ) {
-        let (Plain { ends, rates, .. }, origin) = (*plain, self.origin);
+        let (Plain { ends, rates, .. }, origin, is_far) = (*plain, self.origin, plain.states > scattered::NEAR_STATES);
         let (rates, ends) = (&rates[..ends[self.width] as usize], &ends[at..=self.width.min(at + LANES)]);
         match plain.rows {
-            Rows::Narrow(rows) => Scattered::<_, FORWARD> { rows, rates, origin }.flows(simd, ends, take),
-            Rows::Wide(rows) => Scattered::<_, FORWARD> { rows, rates, origin }.flows(simd, ends, take),
+            Rows::Narrow(rows) => Scattered::<_, FORWARD> { rows, rates, origin, is_far }.flows(simd, ends, take),
+            Rows::Wide(rows) => Scattered::<_, FORWARD> { rows, rates, origin, is_far }.flows(simd, ends, take),
         }
     }
 

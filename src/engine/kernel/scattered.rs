@@ -10,6 +10,8 @@ use crate::simd::{LANES, Simd, fetch_line};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// A vector of so few states stays in the nearer caches, where the plainest loop is quickest.
+pub const NEAR_STATES: u64 = 1 << 14;
 /// How many entries ahead the vector is fetched, and the lists that say where.
 const VECTOR_AHEAD: isize = 192;
 const LISTS_AHEAD: isize = 512;
@@ -21,6 +23,7 @@ pub struct Scattered<'a, Row, const FORWARD: bool> {
     pub rows: &'a [Row],
     pub rates: &'a [f64],
     pub origin: *mut f64,
+    pub is_far: bool,
 }
 
 impl<Row: Copy + Into<u64>, const FORWARD: bool> Scattered<'_, Row, FORWARD> {
@@ -38,6 +41,8 @@ impl<Row: Copy + Into<u64>, const FORWARD: bool> Scattered<'_, Row, FORWARD> {
             let entries = ends[lane] as usize..ends[lane + 1] as usize;
             let flow = if entries.len() > STRETCH {
                 self.in_stretches(entries)
+            } else if !self.is_far {
+                self.sum(&self.rows[entries.clone()], &self.rates[entries])
             } else if is_padded {
                 self.padded(simd, entries)
             } else {
@@ -51,6 +56,12 @@ impl<Row: Copy + Into<u64>, const FORWARD: bool> Scattered<'_, Row, FORWARD> {
     fn entry(self, row: Row) -> f64 {
         // SAFETY: the row is one of the tile's, which were checked with its block.
         f64::from_bits(unsafe { &*self.origin.add(row.into() as usize).cast::<AtomicU64>() }.load(Ordering::Relaxed))
+    }
+
+    /// In order: sums in pairs would be put together in lanes, which takes longer.
+    #[inline(always)]
+    fn sum(self, rows: &[Row], rates: &[f64]) -> f64 {
+        rows.iter().zip(rates).fold(0.0, |total, (&row, rate)| total + rate * self.entry(row))
     }
 
     #[inline(always)]
@@ -72,9 +83,7 @@ impl<Row: Copy + Into<u64>, const FORWARD: bool> Scattered<'_, Row, FORWARD> {
     fn eight(self, at: usize, rates: &[f64; LANES]) -> f64 {
         self.fetch_lists(at);
         self.fetch_vector::<LANES>(at);
-        let rows = &self.rows[at..at + LANES];
-        let pair = |lane: usize| rates[lane] * self.entry(rows[lane]) + rates[lane + 1] * self.entry(rows[lane + 1]);
-        (pair(0) + pair(2)) + (pair(4) + pair(6))
+        self.sum(&self.rows[at..at + LANES], rates)
     }
 
     #[inline(always)]
@@ -88,7 +97,7 @@ impl<Row: Copy + Into<u64>, const FORWARD: bool> Scattered<'_, Row, FORWARD> {
         loop {
             let own = ((1u32 << (end - at).min(LANES)) - 1) as u8;
             let rates = simd.unpack(simd.keep(own, simd.pack(*self.rates_at(at))));
-            // In memory, so that the products are not put together in lanes, which takes longer.
+            // Through memory, which is quicker than taking lanes out of a register.
             total += self.eight(at, std::hint::black_box(&rates));
             at += LANES;
             if at >= end {

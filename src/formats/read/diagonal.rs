@@ -3,7 +3,8 @@
 use super::chain::Chain;
 use super::line::fault;
 use crate::error::Result;
-use crate::rows::RowSums;
+use crate::rows::{Compressed, Resident, RowSums, into_resident};
+use sprs::SpIndex;
 use std::ops::Range;
 
 /// A relative mismatch that even single precision would cause.
@@ -12,6 +13,8 @@ const NEGLIGIBLE: f64 = 1e-6;
 const SLIGHT: f64 = 2e-3;
 /// One that rounding to two digits would cause. It passes only if so few digits were written.
 const COARSE: f64 = 0.035;
+
+const TRANSPOSED_GENERATOR: &str = "the columns sum to zero, so it is read as a transposed generator";
 
 /// What a state's row and column hold.
 #[derive(Clone, Copy, Default)]
@@ -35,13 +38,28 @@ pub fn interpret(chain: &mut Chain) -> Result<()> {
     if chain.diagonal.length() > 0 { as_generator(chain) } else { as_rates(chain) }
 }
 
-/// Whether `interpret` would leave a matrix with these row sums as it is. If so, gives its notice.
-pub fn accept_rows(chain: &Chain, sums: RowSums) -> bool {
-    let fits = sums.mismatch <= NEGLIGIBLE;
-    if fits && !sums.is_generator {
-        chain.notice_probabilities();
+/// The quick way to what `interpret` would make of a compressed matrix, where that is beyond doubt.
+pub fn interpret_compressed<I: SpIndex, P: SpIndex>(
+    chain: &Chain,
+    given: Compressed<'_, I, P>,
+) -> Result<Option<Resident>> {
+    let Some(resident) = into_resident(&chain.context, given)? else { return Ok(None) };
+    let RowSums { is_generator, mismatch, total } = resident.sums;
+    if mismatch <= NEGLIGIBLE {
+        if !is_generator {
+            chain.notice_probabilities();
+        }
+        return Ok(Some(resident));
     }
-    fits || (!sums.is_generator && (sums.total / chain.states as f64 - 1.0).abs() > 2.0 * COARSE)
+    if !is_generator {
+        return Ok(((total / chain.states as f64 - 1.0).abs() > 2.0 * COARSE).then_some(resident));
+    }
+    drop(resident);
+    if mismatch <= 2.0 * COARSE {
+        return Ok(None);
+    }
+    let transposed = into_resident(&chain.context, Compressed { by_columns: !given.by_columns, ..given })?;
+    Ok(transposed.filter(|it| it.sums.mismatch <= NEGLIGIBLE).inspect(|_| chain.notice(TRANSPOSED_GENERATOR)))
 }
 
 /// Whether the columns fit, and clearly better than the rows.
@@ -62,7 +80,7 @@ fn as_generator(chain: &mut Chain) -> Result<()> {
         return refuse(chain, &fits);
     }
     if transposed {
-        chain.notice("the columns sum to zero, so it is read as a transposed generator");
+        chain.notice(TRANSPOSED_GENERATOR);
     }
     let worst = fits[usize::from(transposed)].worst;
     if worst > 10.0 * NEGLIGIBLE {

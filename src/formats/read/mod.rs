@@ -24,7 +24,7 @@ mod values;
 use super::{EXTENSIONS, Format, ImportOptions};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::rows::{Compressed, into_resident};
+use crate::rows::Compressed;
 use crate::store::Store;
 use chain::Chain;
 use sprs::SpIndex;
@@ -90,11 +90,10 @@ impl Importer {
             self.chain.states = self.chain.states.max(states);
             self.states = Some(self.chain.states);
         }
-        let Chain { context, transitions, diagonal, .. } = &self.chain;
+        let Chain { transitions, diagonal, .. } = &self.chain;
         // Whatever is unusual, or wrong, takes the general way, which explains it.
         if (self.chain.states, transitions.length() + diagonal.length()) == (states, 0)
-            && let Some(resident) = into_resident(context, matrix)?
-            && diagonal::accept_rows(&self.chain, resident.sums)
+            && let Some(resident) = diagonal::interpret_compressed(&self.chain, matrix)?
         {
             return finish::around(self.chain, resident, options);
         }
