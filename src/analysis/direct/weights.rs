@@ -263,6 +263,7 @@ fn for_each_value(
     let (mut values, mut first) = (Vec::new(), 0);
     for (node, state) in nodes.members().enumerate() {
         if state >= first + values.len() as u64 {
+            engine.context().check_cancelled()?;
             first = state / PIECE * PIECE;
             values.resize(PIECE.min(engine.states() - first) as usize, 0.0);
             function.fill(first, &mut values)?;
