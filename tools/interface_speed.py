@@ -135,7 +135,8 @@ def race_steady_state(title: str, generator: Any, limit: float, as_accurate: boo
     except ctmc_solver.UnprovedError as error:
         truth = error.best.distribution
     reached = np.abs(ctmc_solver.steady_state(generator).distribution - truth).sum() if as_accurate else ACCURACY
-    accuracy, peers = max(reached, FINEST), {}
+    accuracy = max(reached, FINEST)
+    peers: dict[str, float] = {}
     for method in (linalg.bicgstab, linalg.gmres):
         attempts: list[Attempt] = [partial(by_krylov, method, generator, 10.0**-digits) for digits in range(5, 15)]
         peers[method.__name__] = peer_time(attempts, truth, accuracy, patience(peers, limit))

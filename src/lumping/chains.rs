@@ -179,7 +179,7 @@ impl<'a> Columns<'a> {
     #[inline(always)]
     pub fn for_each_source(&self, state: u64, mut visit: impl FnMut(u64, f64)) {
         let at = (state - self.states.start) as usize;
-        if let Some(Plain { ends, rows, rates }) = self.plain {
+        if let Some(Plain { ends, rows, rates, .. }) = self.plain {
             let entries = ends[at] as usize..ends[at + 1] as usize;
             for (entry, &rate) in entries.clone().zip(&rates[entries]) {
                 visit(self.first + rows.at(entry), rate);

@@ -93,7 +93,7 @@ fn a_matrix_that_would_crowd_the_memory_is_packed() {
 
 #[test]
 fn wrong_entries_are_named() {
-    let good = vec![(0, 1, 1.0), (1, 2, 2.0), (2, 0, 3.0)];
+    let good = [(0, 1, 1.0), (1, 2, 2.0), (2, 0, 3.0)];
     for wrong in [(1, 0, -1.0), (1, 0, f64::NAN), (1, 1, f64::INFINITY), (1, 1, -7.0), (1, 3, 1.0), (1, u64::MAX, 1.0)]
     {
         let triples = [&good[..], &[wrong]].concat();
