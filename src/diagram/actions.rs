@@ -36,19 +36,26 @@ pub(super) enum Share {
 impl System {
     pub fn new(model: Model) -> Self {
         let (mut actions, mut opaque) = (Vec::new(), Vec::new());
+        // Many events may have a factor in common.
+        let mut known = Map::<*const (), Share>::default();
         for (event, factors) in model.events.iter().map(|event| &event.factors).enumerate() {
-            let mut rules: Vec<_> = factors.iter().map(|factor| factor.rules()).collect();
-            if let [Some(rules)] = &mut rules[..] {
-                actions.extend(rules.drain(..).map(|rule| Action { event, shares: vec![Share::Rules([rule].into())] }));
+            if let [only] = &factors[..]
+                && let Some(rules) = only.rules()
+            {
+                actions
+                    .extend(rules.into_iter().map(|rule| Action { event, shares: vec![Share::Rules([rule].into())] }));
                 continue;
             }
-            let share = |(factor, rules): (&Arc<dyn Factor>, Option<Vec<Rule>>)| {
-                rules.map(|rules| Share::Rules(rules.into())).unwrap_or_else(|| {
-                    opaque.push(factor.clone());
-                    Share::Opaque(opaque.len() - 1)
-                })
+            let share = |factor: &Arc<dyn Factor>| {
+                let new = || {
+                    factor.rules().map(|rules| Share::Rules(rules.into())).unwrap_or_else(|| {
+                        opaque.push(factor.clone());
+                        Share::Opaque(opaque.len() - 1)
+                    })
+                };
+                known.entry(Arc::as_ptr(factor).cast()).or_insert_with(new).clone()
             };
-            actions.push(Action { event, shares: factors.iter().zip(rules).map(share).collect() });
+            actions.push(Action { event, shares: factors.iter().map(share).collect() });
         }
         let mut system = Self { model, actions, opaque, depth: 0 };
         let size = |expression: &Expr| expression.size_and_depth().0;

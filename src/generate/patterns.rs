@@ -53,6 +53,7 @@ pub fn build(context: &Context, reachable: &mut Reachable, ranking: &Arc<Ranking
         reaches: Vec::new(),
         parts: Vec::new(),
         ranking: ranking.clone(),
+        budget: context.memory.clone(),
         memory: context.memory.reserve(0, PURPOSE)?,
     };
     let diagram = &mut reachable.diagram;

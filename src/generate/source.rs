@@ -1,7 +1,7 @@
 //! Reads any range of columns out of the matrix's patterns.
 
 use super::varied::Weigher;
-use crate::context::Reservation;
+use crate::context::{Budget, Reservation};
 use crate::error::Result;
 use crate::expr::Program;
 use crate::states::Ranking;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 /// A long pattern is searched in stretches of this many entries.
 pub const STRETCH: usize = 32;
+const FEW_RUNS: usize = 1 << 15;
 
 /// A diagonal run of transitions, or a smaller pattern, at some place in a pattern.
 #[derive(Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -80,6 +81,7 @@ pub struct Source {
     pub(super) parts: Vec<Part>,
     pub(super) ranking: Arc<Ranking>,
     pub(super) memory: Reservation,
+    pub(super) budget: Budget,
 }
 
 /// A pattern with the row and column of its corner.
@@ -99,9 +101,17 @@ impl Source {
         stack: &mut Vec<Placed>,
         out: &mut Vec<T>,
         make: impl Fn(Run) -> T,
-    ) {
+    ) -> Result<()> {
+        const PURPOSE: &str = "reading one tile's transitions";
+        let (mut allowed, mut held) = (out.capacity().max(FEW_RUNS), None);
         stack.push((root, 0, 0));
         while let Some((pattern, row, column)) = stack.pop() {
+            // The caller reserves what it gets, but a dense tile must be refused before it is whole.
+            if out.len() > allowed {
+                allowed = 2 * out.len();
+                drop(held.take());
+                held = Some(self.budget.reserve((allowed * size_of::<T>()) as u64, PURPOSE)?);
+            }
             let (low, high) = (columns.start.saturating_sub(column), columns.end - column);
             let entries = self.entries(pattern);
             let reaches = &self.reaches[self.patterns[pattern].reaches..][..entries.len() / STRETCH];
@@ -124,6 +134,7 @@ impl Source {
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -149,12 +160,9 @@ impl Reader<'_> {
         make: impl Fn(Run) -> T,
     ) -> Result<()> {
         let Self { source, stack, unweighed, weigher } = self;
-        let Some(rate) = rate else {
-            source.collect(root, columns, stack, out, make);
-            return Ok(());
-        };
+        let Some(rate) = rate else { return source.collect(root, columns, stack, out, make) };
         unweighed.clear();
-        source.collect(root, columns, stack, unweighed, |run| run);
+        source.collect(root, columns, stack, unweighed, |run| run)?;
         weigher.weigh(&source.ranking, rate, unweighed, |run| out.push(make(run)))
     }
 }
