@@ -190,6 +190,7 @@ impl Kernel for Step<'_> {
 
         let mut others = Lanes::new(simd, recurrence, floor);
         for (index, next) in (done..).zip(rest.chunks_mut(LANES)) {
+            claim_line(next.as_ptr().wrapping_offset(AHEAD));
             // Lanes past the end belong to the next tile.
             let (flows, lanes) = (operands.flows(simd, index), u8::MAX >> (LANES - next.len()));
             let value = others.step::<true>((&operands, index), flows, (load(simd, next), lanes), inflow);

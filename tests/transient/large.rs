@@ -226,6 +226,34 @@ fn the_time_limit_leaves_bounds_that_hold() {
 }
 
 #[test]
+fn twelve_digits_survive_thousands_of_steps() {
+    let rates = [queue(12, 4.0, 6.0), vec![(5, 1, 0.3)]].concat();
+    let (states, all) = copies(12, &rates, 3);
+    let forward = engine(states, &all);
+    let (level, full) = (function(|at| (at % 12) as f64), set(&forward, |at| at % 12 == 11));
+    let truth = |time, absorbs: bool| evolution(12, &rates, |at| !absorbs || at != 11, &Real::of(time));
+    let times = [0.3, 40.1];
+    for reading in READINGS {
+        let answers =
+            transient(&forward, FIRST, &times, reading, &[reward(&level), label(&full)], goal(1e-13)).unwrap();
+        for (answer, time) in answers.iter().zip(times) {
+            let row = &truth(time, false)[reading as usize][0];
+            assert_proved(answer.values[0], &expectation(row, |at| at as f64), 1e-13, "mean");
+            assert_proved(answer.values[1], &row[11], 1e-13, "label");
+        }
+    }
+    let paths = Until { through: &set(&forward, |_| true), target: &full, from: 0.0, to: 30.0, negated: false };
+    let [reached, _] = truth(30.0, true);
+    assert_proved(until(&forward, FIRST, paths, goal(1e-13)).unwrap().values[0], &reached[0][11], 1e-13, "until");
+    let backward = transposed(&forward);
+    let each = until_per_state(&forward, &backward, paths, goal(1e-13)).unwrap();
+    for state in [0, 7, 500] {
+        let [lower, upper] = [&each.lower, &each.upper].map(|end| backward.get(end, state as u64).unwrap());
+        assert_proved(Bounds::between(lower, upper), &reached[state % 12][11], 1e-13, "each");
+    }
+}
+
+#[test]
 fn a_precision_below_rounding_is_reported() {
     let rates = queue(8, 4.0, 6.0);
     let (states, all) = copies(8, &rates, 4);

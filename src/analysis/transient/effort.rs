@@ -3,7 +3,6 @@
 
 use crate::analysis::Shortfall;
 use crate::bounds::{Bounds, ROUNDOFF};
-use crate::engine::Engine;
 use crate::error::Result;
 use crate::methods::uniformization::{Parts, Tuning};
 
@@ -21,8 +20,10 @@ pub struct Effort {
     /// The absolute error allowed in a vector of norm 1.
     pub allowance: f64,
     pub tuning: Tuning,
-    /// Whether to square wherever that is affordable, because it rounds less.
-    pub prefers_squaring: bool,
+    /// Whether to use a method that rounds less, wherever one is affordable.
+    pub exacting: bool,
+    /// Whether an attempt has found such a method worth trying.
+    pub can_round_less: bool,
     pub squared: bool,
     /// Whether the time limit cut the attempt short.
     pub late: bool,
@@ -33,7 +34,15 @@ impl Effort {
         let precision = precision.min(1e-2);
         // Terms that cancel leave absolute errors that a very tight precision cannot bear.
         let tuning = Tuning { may_cancel: precision >= 1e-9, ..Tuning::default() };
-        Self { precision, allowance: precision / 512.0, tuning, prefers_squaring: false, squared: false, late: false }
+        Self {
+            precision,
+            allowance: precision / 512.0,
+            tuning,
+            exacting: false,
+            can_round_less: false,
+            squared: false,
+            late: false,
+        }
     }
 
     /// For probabilities, which are often small. A few more steps then spare a second attempt.
@@ -51,10 +60,9 @@ impl Effort {
     /// else the absolute error that the result could bear, which is 0 if it may be of any size.
     pub fn refine<T>(
         &mut self,
-        engine: &Engine,
         mut attempt: impl FnMut(&mut Self) -> Result<(T, f64)>,
     ) -> Result<(T, Option<Shortfall>)> {
-        let (mut results, shortfall) = self.refine_each(engine, 1, |effort, _| Ok(vec![attempt(effort)?]))?;
+        let (mut results, shortfall) = self.refine_each(1, |effort, _| Ok(vec![attempt(effort)?]))?;
         Ok((results.remove(0).0, shortfall))
     }
 
@@ -62,7 +70,6 @@ impl Effort {
     /// wanted, from the first on, for it is mostly the early values that are tiny.
     pub fn refine_each<T>(
         &mut self,
-        engine: &Engine,
         count: usize,
         mut attempt: impl FnMut(&mut Self, usize) -> Result<Vec<Judged<T>>>,
     ) -> Result<(Vec<Judged<T>>, Option<Shortfall>)> {
@@ -72,7 +79,7 @@ impl Effort {
             if self.late {
                 break Some(Shortfall::TimeLimit);
             }
-            if !self.try_harder(engine, results.iter().map(|result| result.1).fold(MET, f64::min)) {
+            if !self.try_harder(results.iter().map(|result| result.1).fold(MET, f64::min)) {
                 break Some(Shortfall::Rounding);
             }
             let again = attempt(self, last + 1)?;
@@ -86,16 +93,18 @@ impl Effort {
     }
 
     /// Returns whether there is anything left to try.
-    fn try_harder(&mut self, engine: &Engine, bearable: f64) -> bool {
+    fn try_harder(&mut self, bearable: f64) -> bool {
         let allowance = if bearable > 0.0 { bearable / 16.0 } else { self.allowance.powi(4) }.max(LEAST_ALLOWANCE);
         let tighter = allowance < self.allowance / 2.0;
         self.allowance = self.allowance.min(allowance);
-        self.tuning.informed = tighter && bearable > 0.0;
+        let was_informed = std::mem::replace(&mut self.tuning.informed, tighter && bearable > 0.0);
         let cancelled_terms = std::mem::take(&mut self.tuning.cancelled_terms);
         self.tuning.may_cancel &= tighter && allowance >= 1e-11;
-        let can_square = !self.prefers_squaring && super::horizon::squaring_is_affordable(engine);
-        self.prefers_squaring |= !tighter && !cancelled_terms;
-        tighter || cancelled_terms || can_square
+        if tighter || cancelled_terms {
+            return true;
+        }
+        let was_exacting = std::mem::replace(&mut self.exacting, true);
+        !was_exacting && (self.can_round_less || was_informed)
     }
 }
 

@@ -10,7 +10,8 @@ use crate::bounds::{Bounds, gamma, mul_up};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::methods::uniformization::{
-    Arrival, Estimate, Leg, Probe, Reading, Slack, Snapshot, Start, Task, expand, square, squaring_cost, steps,
+    Arrival, Estimate, Leg, Probe, Reading, Slack, Snapshot, Start, Task, can_compensate, compensate, expand, square,
+    squaring_cost, steps,
 };
 
 /// Λt up to which a run goes in one leg.
@@ -25,7 +26,7 @@ const SQUARED_LEGS: [f64; 2] = [1.125899906842624e15, 1.2089258196146292e24];
 pub type Limit<'a> = &'a dyn Fn(f64, f64) -> Result<Enclosure>;
 
 /// Whether squaring takes no more than some seconds.
-pub fn squaring_is_affordable(engine: &Engine) -> bool {
+fn squaring_is_affordable(engine: &Engine) -> bool {
     squaring_cost(engine, 1e6).is_some_and(|nanoseconds| nanoseconds < 2e10)
 }
 
@@ -42,6 +43,16 @@ pub fn follow(
     let norm = origin.slack().apply(origin.norm(&task.dynamics)?, 1.0).upper;
     let allowance = effort.allowance * if task.dynamics.backward { norm } else { 1.0 };
     let mut way = Way { task, last, now: 0.0, steps: 0.0, norm, allowance, past: None, limit, enclosure: None };
+    let engine = task.dynamics.engine;
+    let can_square = squaring_is_affordable(engine);
+    let compensates = !can_square && way.rounds(last, effort) && can_compensate(engine, norm, last);
+    effort.can_round_less |= can_square || compensates;
+    if compensates && effort.exacting {
+        let leg = Leg { start: origin, stops: times, continues: false, tolerance: allowance };
+        if let Some(arrival) = within_time(compensate(task, leg), effort)? {
+            return Ok(arrival.snapshots);
+        }
+    }
     let mut snapshots = Vec::with_capacity(times.len());
     let mut reached: Option<Estimate> = None;
 
@@ -98,6 +109,12 @@ impl Way<'_> {
         steps(drift, self.rate(effort, false) * duration, effort.allowance)
     }
 
+    /// Whether the rounding of steps over this time comes near the precision.
+    fn rounds(&self, duration: f64, effort: &Effort) -> bool {
+        let roundings = 2 * self.task.dynamics.engine.product_roundings() + 16;
+        steps(1.0, self.rate(effort, false) * duration, effort.allowance) * gamma(roundings) > effort.precision / 8.0
+    }
+
     /// Where the next leg ends, and whether it squares.
     fn plan(&self, effort: &mut Effort) -> (f64, bool) {
         let dynamics = &self.task.dynamics;
@@ -121,7 +138,7 @@ impl Way<'_> {
         let stepping = self.steps_for(rest, effort).min(2.0 * (self.steps + self.steps_for(end - self.now, effort)));
         let fastest = self.rate(effort, true);
         let cost = squaring_cost(engine, (fastest * rest).min(SQUARED_LEGS[0]));
-        let preferred = effort.prefers_squaring && squaring_is_affordable(engine);
+        let preferred = effort.exacting && squaring_is_affordable(engine);
         if cost.is_some_and(|cost| preferred || (effort.squared && self.now > 0.0) || cost < stepping * step_cost) {
             return (power_of_two((SQUARED_LEGS[0] / fastest).max(self.now * 1024.0)).min(self.last), true);
         }
@@ -220,9 +237,7 @@ impl Way<'_> {
     fn drain(&self, reached: &Estimate, pending: &[f64], effort: &Effort) -> Result<Option<Vec<Snapshot>>> {
         let (engine, rest) = (self.task.dynamics.engine, self.last - self.now);
         // Up to here the trend shows above rounding, and is both cheaper and sharper.
-        let rounds =
-            self.rate(effort, false) * rest * gamma(2 * engine.product_roundings() + 16) > effort.precision / 8.0;
-        let Some(moving) = Drain::moving(self.task).filter(|_| rounds) else { return Ok(None) };
+        let Some(moving) = Drain::moving(self.task).filter(|_| self.rounds(rest, effort)) else { return Ok(None) };
         let precision = (self.allowance / 8.0).max(1e-12);
         let drain = match engine.together(|| Drain::new(self.task, moving, reached, rest, precision)) {
             Err(Error::TimeLimit | Error::Resources(_)) => None,

@@ -29,7 +29,7 @@ pub fn transient(
 
     let has_labels = measures.iter().any(|measure| measure.indicator);
     let mut effort = if has_labels { Effort::for_probabilities(goal.precision) } else { Effort::new(goal.precision) };
-    let (mut results, shortfall) = effort.refine_each(engine, sorted.len(), |effort, count| {
+    let (mut results, shortfall) = effort.refine_each(sorted.len(), |effort, count| {
         let values = measures.iter().zip(&ranges).map(|(measure, range)| values_of(measure, *range));
         let probes: Vec<Probe<'_>> = values.map(|values| Probe::Expectation(values, reading)).collect();
         let task = Task { dynamics, probes: &probes, keep: goal.distribution.then_some(reading) };

@@ -89,7 +89,7 @@ impl Curve<'_> {
         effort: &mut Effort,
         bearable: &dyn Fn(Bounds, Bounds) -> f64,
     ) -> Result<(Vec<Bounds>, Option<Shortfall>)> {
-        let (results, shortfall) = effort.refine_each(self.race.dynamics().engine, times.len(), |effort, count| {
+        let (results, shortfall) = effort.refine_each(times.len(), |effort, count| {
             let judged = |parts: Parts| (self.probability(parts), bearable(self.probability(parts), parts[1]));
             Ok(self.race.by_times(start_of(self.origin), &times[..count], effort)?.into_iter().map(judged).collect())
         })?;
@@ -175,7 +175,12 @@ impl Bracket {
         let ((early, low), (late, high)) = (self.before, self.after);
         let scale = if scale.is_normal() { scale } else { 1.0 };
         let trials: Vec<f64> = match (early > 0.0, late.is_finite()) {
-            (false, false) => (-48..=12).map(|step| scale * 2f64.powf(f64::from(step) / 8.0)).collect(),
+            (false, false) => {
+                // A little beyond the quantile of an exponential distribution with this mean.
+                let latest = scale * (-1.3 * (-self.level).ln_1p()).clamp(2.0, 64.0);
+                let grid = (-48..).map(|step| scale * 2f64.powf(f64::from(step) / 8.0));
+                grid.take_while(|&time| time < latest).collect()
+            }
             (true, false) => (1..=32).map(|step| early * 2f64.powf(f64::from(step) / 16.0)).collect(),
             (false, true) => (1..=64).map(|step| late * 0.5f64.powi(step)).collect(),
             (true, true) => {

@@ -190,7 +190,7 @@ impl Backward<'_> {
         let mut effort = Effort::new(precision / 2.0);
         // Some start state is usually far from what is measured.
         effort.allowance *= 1e-9;
-        let ((lower, upper), shortfall) = effort.refine(engine, |effort| {
+        let ((lower, upper), shortfall) = effort.refine(|effort| {
             let Estimate { vector: mut lower, slack } = attempt(effort)?;
             let mut upper = engine.vector()?;
             let bearable: Min = engine.zip([&mut lower, &mut upper], [], |first, [lower, upper], []| {

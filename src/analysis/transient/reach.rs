@@ -51,7 +51,7 @@ pub fn until(engine: &Engine, origin: Origin<'_>, paths: Until<'_>, goal: Goal) 
     } else {
         goal.precision
     });
-    let (value, shortfall) = effort.refine(engine, |effort| {
+    let (value, shortfall) = effort.refine(|effort| {
         let waited = (paths.from > 0.0).then(|| wait(engine, origin, &paths, goal, effort)).transpose()?;
         let start = waited.as_ref().map_or(start_of(origin), |(estimate, _)| estimate.as_start());
         let mut parts = if paths.to.is_finite() {

@@ -1,4 +1,4 @@
-//! Square matrices of non-negative numbers with 106 bits.
+//! Non-negative numbers with 106 bits, and square matrices of them.
 
 use crate::bounds::two_sum;
 use crate::context::Context;
@@ -14,14 +14,22 @@ const SHARED: usize = 128;
 
 /// A number as the sum of two doubles.
 #[derive(Clone, Copy)]
-pub struct Wide(pub f64, pub f64);
+pub struct Pair(pub f64, pub f64);
 
-impl Wide {
+impl Pair {
     pub const INVERSE_E: Self = Self(0.367_879_441_171_442_33, -1.242_875_367_278_836_3e-17);
 
-    pub fn inverse(whole: usize) -> Self {
-        let (whole, high) = (whole as f64, 1.0 / whole as f64);
-        Self(high, (-high).mul_add(whole, 1.0) / whole)
+    pub fn inverse(number: f64) -> Self {
+        let high = 1.0 / number;
+        Self(high, (-high).mul_add(number, 1.0) / number)
+    }
+
+    /// The sum, whose first part is the nearest double.
+    #[inline(always)]
+    pub fn plus(self, other: Self) -> Self {
+        let (sum, remainder) = two_sum(self.0, other.0);
+        let (high, low) = two_sum(sum, remainder + (self.1 + other.1));
+        Self(high, low)
     }
 
     /// The product with `other`, not normalised (Dekker), which vectorises on any processor.
@@ -50,19 +58,19 @@ impl Dense {
         Self { states, high: vec![0.0; states * states], low: vec![0.0; states * states] }
     }
 
-    pub fn diagonal(states: usize, value: Wide) -> Self {
+    pub fn diagonal(states: usize, value: Pair) -> Self {
         let mut matrix = Self::zeros(states);
-        (0..states).map(|state| state * (states + 1)).for_each(|at| Wide(matrix.high[at], matrix.low[at]) = value);
+        (0..states).map(|state| state * (states + 1)).for_each(|at| Pair(matrix.high[at], matrix.low[at]) = value);
         matrix
     }
 
     /// Adds `factor` times a row of `other` to a row.
-    pub fn add_row(&mut self, row: usize, factor: Wide, other: &Self, other_row: usize) {
+    pub fn add_row(&mut self, row: usize, factor: Pair, other: &Self, other_row: usize) {
         let at = row * self.states..(row + 1) * self.states;
         other.add_row_to(&mut self.high[at.clone()], &mut self.low[at], factor, other_row);
     }
 
-    fn add_row_to(&self, high: &mut [f64], low: &mut [f64], factor: Wide, row: usize) {
+    fn add_row_to(&self, high: &mut [f64], low: &mut [f64], factor: Pair, row: usize) {
         let n = self.states;
         let (terms_high, terms_low) = (&self.high[row * n..][..n], &self.low[row * n..][..n]);
         vectorised(
@@ -71,7 +79,7 @@ impl Dense {
                 let (high, low, terms_low) =
                     (&mut high[..terms_high.len()], &mut low[..terms_high.len()], &terms_low[..terms_high.len()]);
                 for at in 0..terms_high.len() {
-                    let product = factor.times(Wide(terms_high[at], terms_low[at]));
+                    let product = factor.times(Pair(terms_high[at], terms_low[at]));
                     let (sum, remainder) = two_sum(high[at], product.0);
                     (high[at], low[at]) = (sum, low[at] + (remainder + product.1));
                 }
@@ -94,7 +102,7 @@ impl Dense {
                 context.keep_going()?;
                 for middle in 0..n {
                     for ((high, low), row) in high.chunks_mut(n).zip(low.chunks_mut(n)).zip(band * BAND..) {
-                        let factor = Wide(self.high[row * n + middle], self.low[row * n + middle]);
+                        let factor = Pair(self.high[row * n + middle], self.low[row * n + middle]);
                         if factor.0 != 0.0 {
                             self.add_row_to(high, low, factor, middle);
                         }

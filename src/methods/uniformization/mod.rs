@@ -1,8 +1,10 @@
 //! x·exp(Qt) and its integral, with proved errors. `docs/transient.md` gives the arguments.
 //!
 //! `expansion` steps through the matrix and serves any chain. `squaring` takes time logarithmic
-//! in t, on chains small enough for a dense matrix. Both work backward too, on a transposed matrix.
+//! in t, on chains small enough for a dense matrix. `compensated` is for precisions that the rounding
+//! of an expansion rules out. All work backward too, on a transposed matrix.
 
+mod compensated;
 mod dense;
 mod estimate;
 mod expansion;
@@ -12,6 +14,7 @@ mod trail;
 mod walk;
 mod weights;
 
+pub use compensated::{can_compensate, compensate};
 pub use estimate::{Estimate, Slack, Start};
 pub use expansion::{Tuning, expand, steps};
 pub use probe::{Parts, Probe, Reading, Values};

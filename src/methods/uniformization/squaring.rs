@@ -7,7 +7,7 @@
 //!
 //! Cost: n³ operations for each doubling of the time, and 32·n² bytes.
 
-use super::dense::{Dense, Wide};
+use super::dense::{Dense, Pair};
 use super::{Arrival, Dynamics, Estimate, Leg, Moment, Reading, Slack, Task, UNDERFLOW};
 use crate::bounds::{add_up, div_up, gamma, mul_up, two_sum};
 use crate::context::Progress;
@@ -172,7 +172,7 @@ fn short_time(powers: &[Vec<f64>], time: f64, step: f64) -> [Vec<f64>; 2] {
 /// The entries of B, as `(from, to, value)`.
 struct Entries {
     states: usize,
-    entries: Vec<(usize, usize, Wide)>,
+    entries: Vec<(usize, usize, Pair)>,
 }
 
 impl Entries {
@@ -181,13 +181,13 @@ impl Entries {
         dynamics.engine.matrix().for_each_tile(|tile| {
             tile.for_each_entry(|from, to, rate| {
                 if dynamics.moves(to) && (dynamics.backward || dynamics.moves(from)) {
-                    entries.push((from as usize, to as usize, Wide(rate * step, 0.0)));
+                    entries.push((from as usize, to as usize, Pair(rate * step, 0.0)));
                 }
             });
             for state in tile.columns().filter(|&state| dynamics.backward || dynamics.moves(state)) {
                 let step = if dynamics.moves(state) { step } else { 0.0 };
                 let (high, low) = two_sum(1.0, -step * tile.exit_rate(state));
-                entries.push((state as usize, state as usize, Wide(high, low - step * tile.exit_remainder(state))));
+                entries.push((state as usize, state as usize, Pair(high, low - step * tile.exit_remainder(state))));
             }
             Ok(())
         })?;
@@ -204,8 +204,8 @@ impl Entries {
     fn exponential(&self, terms: usize) -> Dense {
         let mut sum = Dense::zeros(self.states);
         for k in (1..=terms + 1).rev() {
-            let mut next = Dense::diagonal(self.states, Wide::INVERSE_E);
-            let inverse = Wide::inverse(k);
+            let mut next = Dense::diagonal(self.states, Pair::INVERSE_E);
+            let inverse = Pair::inverse(k as f64);
             self.entries.iter().for_each(|&(from, to, entry)| next.add_row(from, entry.times(inverse), &sum, to));
             sum = next.normalised();
         }
