@@ -46,7 +46,7 @@ impl Diagram {
         if u64::from(length) > MOST_VALUES.min(SPARSEST * edges.len() as u64) || terms.is_comparison(condition) {
             return condition;
         }
-        if let Some(&(tried, focused)) = self.memo.focused.get(&condition)
+        if let Some(&(tried, focused)) = terms.focused.get(&condition)
             && (tried.low <= first && last <= tried.high)
         {
             return focused;
@@ -56,7 +56,7 @@ impl Diagram {
         let low = first.saturating_sub_unsigned(length).max(low).min(first);
         let tried = Domain { level, low, high: last.saturating_add_unsigned(length).min(high).max(last) };
         let focused = self.as_range(condition, tried).unwrap_or(condition);
-        self.memo.focused.insert(condition, (tried, focused));
+        self.relations.terms.focused.insert(condition, (tried, focused));
         focused
     }
 

@@ -38,15 +38,13 @@ pub(super) struct Memo {
     writes: Map<(Path, Term, Node), Arc<[Path]>>,
     list_bytes: usize,
     pub strides: Strides,
-    /// What a condition comes to within some of its variable's values.
-    pub focused: Map<Term, (Domain, Term)>,
     looked_ahead: bool,
 }
 
 impl Memo {
     pub fn bytes(&self) -> usize {
         let steps = map_bytes(&self.steps) + map_bytes(&self.guesses) + self.step_count * size_of::<Step>();
-        steps + map_bytes(&self.values) + map_bytes(&self.writes) + map_bytes(&self.focused) + self.list_bytes
+        steps + map_bytes(&self.values) + map_bytes(&self.writes) + self.list_bytes
     }
 
     fn list<T: Ord>(&mut self, mut items: Vec<T>) -> Arc<[T]> {

@@ -5,7 +5,7 @@
 
 use super::opaque::{Opaque, Path};
 use super::span::Span;
-use super::tables::Interner;
+use super::tables::{Interner, Map, map_bytes};
 use crate::expr::{Binary, Expr, Unary};
 
 /// The level of something that depends on no variable.
@@ -75,11 +75,13 @@ struct Facts {
 pub struct Terms {
     shapes: Interner<Shape, Facts>,
     pub opaque: Opaque,
+    /// What a condition on one variable comes to within some of its values.
+    pub focused: Map<Term, (Domain, Term)>,
 }
 
 impl Terms {
     pub fn bytes(&self) -> usize {
-        self.shapes.bytes() + self.opaque.bytes()
+        self.shapes.bytes() + self.opaque.bytes() + map_bytes(&self.focused)
     }
 
     fn facts(&self, term: Term) -> Facts {

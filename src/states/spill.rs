@@ -13,6 +13,10 @@ const SMALL: usize = 1 << 16;
 /// Reserves memory for data that could also go to disk, if half of the cap stays free for work
 /// that cannot.
 pub fn reserve_optional(context: &Context, bytes: usize) -> Option<Reservation> {
+    // Every rank has the whole of such data, so it keeps only a little in memory.
+    if context.ranks.is_some() && bytes > 4 * SMALL {
+        return None;
+    }
     context.memory.try_reserve(bytes as u64).filter(|_| context.memory.available() >= context.memory.cap() / 2)
 }
 

@@ -199,7 +199,8 @@ impl Bracket {
     /// the next round mostly ends the search.
     fn interpolate(&self, times: &[f64], values: &[Bounds]) -> f64 {
         let middle = times.partition_point(|&time| time <= self.before.0);
-        let near = middle.saturating_sub(NEIGHBOURS)..times.len().min(middle + NEIGHBOURS);
+        let end = times.len().min(middle.max(NEIGHBOURS) + NEIGHBOURS);
+        let near = end.saturating_sub(2 * NEIGHBOURS)..end;
         let curve = |time: f64| -> f64 {
             let others = |at| near.clone().filter(move |&other| other != at);
             let basis =
