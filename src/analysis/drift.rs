@@ -246,10 +246,8 @@ impl<'a> Drift<'a> {
         if measure.indicator || self.share == 0.0 {
             return Ok(Sign::Indicator);
         }
-        let Min(least) = self.engine.zip([&mut self.engine.vector()?], [], |first, [values], []| {
-            measure.function.fill(first, values)?;
-            Ok(Min(values.iter().copied().fold(0.0, f64::min)))
-        })?;
+        let least_of = |_, values: &[f64]| Ok(Min(values.iter().copied().fold(0.0, f64::min)));
+        let Min(least) = self.engine.survey(measure.function, &least_of)?;
         Ok(if least < 0.0 { Sign::Any } else { Sign::NonNegative })
     }
 
