@@ -1,7 +1,8 @@
 //! What every analysis is asked, and what it answers.
 
 use crate::bounds::Bounds;
-use crate::engine::{StateSet, Vector};
+use crate::engine::{Engine, StateSet, Vector};
+use crate::error::Result;
 pub use crate::methods::linear::Method;
 use crate::states::StateFunction;
 
@@ -29,6 +30,23 @@ pub enum Origin<'a> {
     States(&'a [(u64, f64)]),
     /// A probability for each state.
     Vector(&'a Vector),
+}
+
+impl Origin<'_> {
+    /// The states with a positive probability.
+    pub fn support(self, engine: &Engine) -> Result<StateSet> {
+        match self {
+            Self::States(states) => {
+                let mut support = engine.state_set()?;
+                states
+                    .iter()
+                    .filter(|(_, probability)| *probability > 0.0)
+                    .for_each(|&(state, _)| support.insert(state));
+                Ok(support)
+            }
+            Self::Vector(vector) => engine.states_where(&|first, out: &mut [f64]| engine.read(vector, first, out)),
+        }
+    }
 }
 
 /// Why the precision was not reached. The bounds hold all the same.

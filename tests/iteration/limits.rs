@@ -1,7 +1,7 @@
 //! Too little memory, time or precision.
 
 use crate::chains::*;
-use ctmc::analysis::{self, Method, Shortfall};
+use ctmc::analysis::{self, Method, Question, Shortfall};
 use ctmc::context::{Budget, Checkpoint, Context, Observer, Progress, Reservation};
 use ctmc::engine::Engine;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -28,6 +28,37 @@ fn slow_sweeps_are_accelerated_from_disk_when_memory_has_no_room() {
         engine.passes()
     });
     assert!(3 * accelerated < 2 * plain, "{accelerated} against {plain}");
+}
+
+#[test]
+fn a_start_in_every_state_needs_no_more_memory_than_a_start_in_one() {
+    // A fair game of 12 chips, begun with any number of them alike.
+    let game = Chain::line(12, |chips| if chips % 12 == 0 { (0.0, 0.0) } else { (1.0, 1.0) }).with_traffic();
+    let (engine, _held) = with_room_for(4, &game);
+    let mut everywhere = engine.vector_on_disk().unwrap();
+    engine.write(&mut everywhere, 0, &vec![1.0 / 4096.0; game.states as usize]).unwrap();
+    let (origin, mass) = (analysis::Origin::Vector(&everywhere), game.states as f64 / 4096.0);
+    let playing = set(&engine, |state| !(state / TRAFFIC).is_multiple_of(12));
+    let (won, time) = (set(&engine, |state| state / TRAFFIC == 12), function(|_| 1.0));
+    let (questions, goal) = ([Question::Enters(&won), Question::Accumulates(reward(&time))], goal(Method::Auto, 1e-6));
+    let answer = analysis::until_exit(&engine, origin, &playing, &questions, goal).unwrap();
+    assert_answers(&answer, &[mass / 2.0, mass * 11.0], 1e-6);
+    assert_answers(&analysis::long_run(&engine, origin, &[reward(&won)], goal).unwrap(), &[mass / 2.0], 1e-6);
+}
+
+#[test]
+fn a_long_stay_from_every_state_is_timed_without_a_list_of_them() {
+    let (up, down) = (1.0 / 4096.0, 1.0);
+    let chain = Chain::line(3, |level| if level < 3 { (up, down) } else { (0.0, 0.0) }).with_traffic();
+    let (engine, _held) = with_room_for(8, &chain);
+    let mut everywhere = engine.vector_on_disk().unwrap();
+    engine.write(&mut everywhere, 0, &vec![1.0 / 1024.0; chain.states as usize]).unwrap();
+    // The time to go up from a level is spent from it and from each level below.
+    let climb = |level: i32| f64::from(level + 1) * (0..=level).map(|k| (down / up).powi(k) / up).sum::<f64>();
+    let (working, time) = (set(&engine, |state| state / TRAFFIC < 3), function(|_| 1.0));
+    let (origin, question) = (analysis::Origin::Vector(&everywhere), Question::Accumulates(reward(&time)));
+    let answer = analysis::until_exit(&engine, origin, &working, &[question], goal(Method::GaussSeidel, 1e-6)).unwrap();
+    assert_answers(&answer, &[(0..3).map(climb).sum::<f64>() * TRAFFIC as f64 / 1024.0], 1e-6);
 }
 
 /// Counts the reports of refinement, and cancels the job at the given one.

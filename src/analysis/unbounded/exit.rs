@@ -42,7 +42,7 @@ struct Accumulated {
 /// adds are precise. The time itself has to be so if `timed`.
 fn stay(
     engine: &Engine,
-    (start, states): (&Start, StateSet),
+    (start, states): (&Start<'_>, StateSet),
     (measures, timed): (&[Measure<'_>], bool),
     goal: Goal,
     judge: &mut dyn FnMut(&Occupancy<'_>, &mut Verdict) -> Result<()>,
@@ -64,7 +64,7 @@ fn stay(
         judge(times, &mut verdict)?;
         Ok(verdict)
     };
-    let mut study = Stay { region: Region::transient(engine, states, &start.states)?, judge: &mut judge };
+    let mut study = Stay { region: Region::transient(engine, states, start.origin())?, judge: &mut judge };
     let Finish { shortfall, method } = pursue(engine, goal, 1.0, &mut study, hand_over)?;
     let distribution = goal.distribution.then(|| study.region.times()?.distribution()).transpose()?;
     drop(study);
@@ -145,7 +145,7 @@ pub fn until_exit(
     let indicators: Vec<_> = targets.iter().map(|function| Measure { function, indicator: true }).collect();
     let mut judge = |times: &Occupancy<'_>, verdict: &mut Verdict| {
         if !indicators.is_empty() {
-            let entries = times.entries(&boundary, &start.states)?;
+            let entries = times.entries(&boundary, start.origin())?;
             for (best, found) in
                 chances.iter_mut().zip(entries.occupancy(engine).integrals(&indicators, Some(start.mass))?)
             {
@@ -194,7 +194,8 @@ pub fn absorption(
         if sure {
             return Ok(());
         }
-        let mut found = times.entries(&classes.recurrent, &start.states)?.occupancy(engine).by_class(&classes, None)?;
+        let mut found =
+            times.entries(&classes.recurrent, start.origin())?.occupancy(engine).by_class(&classes, None)?;
         if let Some(likely) = found.iter().position(|probability| probability.value > 0.5) {
             let others: Bounds = found[..likely].iter().chain(&found[likely + 1..]).copied().sum();
             found[likely] = found[likely].intersection(start.mass - others);

@@ -27,7 +27,7 @@ type Judge<'a> = &'a mut dyn FnMut(&Occupancy<'_>) -> Result<Verdict>;
 
 pub struct LongRun<'a> {
     engine: &'a Engine,
-    start: &'a Start,
+    start: &'a Start<'a>,
     judge: Judge<'a>,
     /// Each with the number of its class, or 0 if it has many.
     closed: Vec<(Region<'a>, usize)>,
@@ -48,14 +48,14 @@ struct Graph<'a> {
 
 impl<'a> LongRun<'a> {
     /// `judge` sees the long-run probabilities after each round.
-    pub fn new(engine: &'a Engine, start: &'a Start, judge: Judge<'a>) -> Self {
+    pub fn new(engine: &'a Engine, start: &'a Start<'a>, judge: Judge<'a>) -> Self {
         Self { engine, start, judge, closed: Vec::new(), graph: None, fates: vec![start.mass] }
     }
 
     fn suppose_one_class(&mut self) -> Result<()> {
-        match self.start.states.first() {
-            Some(&(state, _)) => self.closed = vec![(Region::closed(self.engine, None, state)?, 0)],
-            None => self.read_graph()?,
+        match self.start.origin() {
+            Origin::States(&[(state, _), ..]) => self.closed = vec![(Region::closed(self.engine, None, state)?, 0)],
+            _ => self.read_graph()?,
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ impl<'a> LongRun<'a> {
         self.closed.clear();
         if classes.count() > 1 {
             graph.transient =
-                Some(Region::transient(engine, without(engine, &reached, &classes.recurrent)?, &self.start.states)?);
+                Some(Region::transient(engine, without(engine, &reached, &classes.recurrent)?, self.start.origin())?);
             self.fates = vec![Bounds::between(0.0, self.start.mass.upper); classes.count() as usize];
         }
         let sizes = sizes(&classes);
@@ -130,7 +130,7 @@ impl Study for LongRun<'_> {
         let mut round = Round::default();
         if let Some(Graph { classes, transient: Some(region), .. }) = &mut self.graph {
             round = region.improve(solver, aim)?;
-            let entries = region.times()?.entries(&classes.recurrent, &self.start.states)?;
+            let entries = region.times()?.entries(&classes.recurrent, self.start.origin())?;
             let fates = entries.occupancy(self.engine).by_class(classes, None)?;
             self.fates.iter_mut().zip(fates).for_each(|(best, fate)| *best = best.intersection(fate));
         }

@@ -1,7 +1,7 @@
 //! A proved amount for each state, such as its probability, and the sums that are asked about it.
 
 use super::classes::{ByClass, Partition, inner};
-use crate::analysis::query::{Distribution, Measure};
+use crate::analysis::query::{Distribution, Measure, Origin};
 use crate::bounds::{Bounds, NEGLIGIBLE, ROUNDOFF, add_up, gamma, mul_up};
 use crate::engine::{Engine, Max, StateSet, Sum, Tally, Vector};
 use crate::error::Result;
@@ -215,7 +215,7 @@ impl<'a> Occupancy<'a> {
 
     /// The probability of entering each state of `boundary`, if the amounts are the times spent before:
     /// estimates and errors. It adds what `origin` puts there. Every state of `boundary` can be entered.
-    pub fn entries(&self, boundary: &StateSet, origin: &[(u64, f64)]) -> Result<Entries> {
+    pub fn entries(&self, boundary: &StateSet, origin: Origin<'_>) -> Result<Entries> {
         let engine = self.engine;
         let (mut middle, mut spread) = (engine.vector()?, engine.vector()?);
         let degree = engine.matrix().largest_in_degree();
@@ -234,12 +234,20 @@ impl<'a> Occupancy<'a> {
             let factor = mul_up(term.weights().1[0].upper, add_up(2.0, term.radius));
             underflow = add_up(underflow, mul_up(factor, (degree + 1) as f64 * TINY));
         }
-        engine.zip([&mut middle, &mut spread], [], |first, [middle, spread], []| {
-            for &(state, probability) in within(origin, |&(state, _)| state, first, middle.len()) {
+        let vector = if let Origin::Vector(vector) = origin { Some(vector) } else { None };
+        engine.zip_many(&mut [&mut middle, &mut spread], vector.as_slice(), |first, outputs, inputs| {
+            let [middle, spread] = outputs else { unreachable!("both were given") };
+            let (length, middle, spread) = (middle.len(), &mut **middle, &mut **spread);
+            let mut add = |at: usize, probability: f64| {
                 // `rounding` has allowed for this addition, which is exact if nothing flows in.
-                let at = (state - first) as usize;
                 spread[at] += if middle[at] > 0.0 { 2.0 * ROUNDOFF * probability } else { 0.0 };
                 middle[at] += probability;
+            };
+            match origin {
+                Origin::States(states) => within(states, |&(state, _)| state, first, length)
+                    .iter()
+                    .for_each(|&(state, probability)| add((state - first) as usize, probability)),
+                Origin::Vector(_) => inputs[0].iter().enumerate().for_each(|(at, &probability)| add(at, probability)),
             }
             for ((state, middle), spread) in (first..).zip(middle).zip(spread) {
                 (*middle, *spread) =

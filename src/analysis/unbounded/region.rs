@@ -7,11 +7,11 @@
 use super::excursion::{Excursion, find_well};
 use super::occupancy::{Occupancy, Term, Weight};
 use super::pursuit::{Aim, Round, Trouble};
-use super::setting::{Drive, Setting};
-use crate::analysis::query::Measure;
+use super::setting::{Drive, LEVEL, Setting};
+use crate::analysis::query::{Measure, Origin};
 use crate::bounds::Bounds;
 use crate::elimination::stationary_bounds;
-use crate::engine::{Engine, StateSet};
+use crate::engine::{Engine, StateSet, Sum, sum};
 use crate::error::Result;
 use crate::graph::ClosedClasses;
 use crate::methods::linear::{Inlet, Solver};
@@ -25,8 +25,8 @@ pub struct Region<'a> {
     engine: &'a Engine,
     /// All states if absent.
     states: Option<StateSet>,
-    /// Where a set that is left starts. Empty for closed classes.
-    origin: Vec<(u64, f64)>,
+    /// Where a set that is left starts, in it or not. Absent for closed classes.
+    origin: Option<Origin<'a>>,
     /// Those of the last excursions; empty while a closed region has one excursion.
     references: Vec<u64>,
     excursions: Vec<Excursion<'a>>,
@@ -39,7 +39,7 @@ impl<'a> Region<'a> {
     pub fn closed(engine: &'a Engine, states: Option<StateSet>, member: u64) -> Result<Self> {
         let setting = Setting::new(engine, copy(engine, states.as_ref())?, Drive::References, &[(member, 1.0)]);
         let (excursions, divisible) = (vec![Excursion::new(setting)?], states.is_some());
-        Ok(Self { engine, states, origin: Vec::new(), references: Vec::new(), excursions, divisible })
+        Ok(Self { engine, states, origin: None, references: Vec::new(), excursions, divisible })
     }
 
     /// The closed classes whose states are `states`.
@@ -49,16 +49,15 @@ impl<'a> Region<'a> {
         let setting =
             Setting { inlets, classes: Some(classes), ..Setting::new(engine, Some(states), Drive::References, &[]) };
         let excursions = vec![Excursion::new(setting)?];
-        Ok(Self { engine, states: None, origin: Vec::new(), references: Vec::new(), excursions, divisible: false })
+        Ok(Self { engine, states: None, origin: None, references: Vec::new(), excursions, divisible: false })
     }
 
     /// States that are all reached from `origin`, and are left for sure.
-    pub fn transient(engine: &'a Engine, states: StateSet, origin: &[(u64, f64)]) -> Result<Self> {
-        let origin = origin.iter().copied().filter(|&(state, _)| states.contains(state)).collect();
+    pub fn transient(engine: &'a Engine, states: StateSet, origin: Origin<'a>) -> Result<Self> {
         let mut region = Self {
             engine,
             states: Some(states),
-            origin,
+            origin: Some(origin),
             references: Vec::new(),
             excursions: Vec::new(),
             divisible: true,
@@ -82,14 +81,8 @@ impl<'a> Region<'a> {
     fn divide(&mut self) -> Result<()> {
         self.excursions.clear();
         let (engine, open) = (self.engine, self.unreferenced()?);
-        let origin: Vec<_> = self.origin.iter().copied().filter(|&(state, _)| open.contains(state)).collect();
-        if !origin.is_empty() {
-            self.excursions.push(Excursion::new(Setting::new(
-                engine,
-                copy(engine, Some(&open))?,
-                Drive::Origin,
-                &origin,
-            ))?);
+        if let Some(setting) = self.origin.map_or(Ok(None), |origin| from_origin(engine, origin, &open))? {
+            self.excursions.push(Excursion::new(setting)?);
         }
         for &reference in &self.references {
             let mut active = open.duplicate(engine.context())?;
@@ -128,7 +121,7 @@ impl<'a> Region<'a> {
     /// Gives the well that `suspect` leads to a reference, if there is such a well.
     fn add_reference(&mut self, solver: &mut Solver<'_>, suspect: u64) -> Result<bool> {
         let mut references = self.references.clone();
-        if references.is_empty() && self.origin.is_empty() {
+        if references.is_empty() && self.origin.is_none() {
             references.push(self.excursions[0].setting.inlets[0].state);
         }
         let mut open = self.unreferenced()?;
@@ -148,14 +141,17 @@ impl<'a> Region<'a> {
     /// origin, or else up to a factor.
     fn weights(&self) -> Result<Vec<Bounds>> {
         let one = Bounds::exact(1.0);
-        let own =
-            |excursion: &Excursion<'_>| if excursion.setting.is_from_origin() { excursion.per_start() } else { one };
+        let own = |excursion: &Excursion<'_>| match excursion.setting.drive {
+            Drive::Origin => excursion.per_start(),
+            Drive::Gains(_) => Bounds::exact(LEVEL.recip()),
+            Drive::References => one,
+        };
         if self.references.is_empty() {
             return Ok(self.excursions.iter().map(own).collect());
         }
         // The last node stands for all states outside, from where the chain starts again.
         let count = self.references.len();
-        let nodes = count + usize::from(!self.origin.is_empty());
+        let nodes = count + usize::from(self.origin.is_some());
         let mut boundary = self.unreferenced()?;
         boundary.complement();
         let outside = |first: u64, out: &mut [f64]| {
@@ -168,7 +164,7 @@ impl<'a> Region<'a> {
         for node in 0..nodes {
             let excursion = if node < count { by_reference.get(node) } else { by_origin.first() };
             let terms = excursion.map(|excursion| excursion.term(Weight::Same(own(excursion))));
-            let origin = if node < count { &[][..] } else { &self.origin };
+            let origin = self.origin.filter(|_| node == count).unwrap_or(Origin::States(&[]));
             let entries = Occupancy::new(self.engine, terms.into_iter().collect()).entries(&boundary, origin)?;
             let mut row: Vec<Bounds> =
                 self.references.iter().map(|&to| entries.at(self.engine, to)).collect::<Result<_>>()?;
@@ -209,6 +205,27 @@ impl<'a> Region<'a> {
         }
         Ok(vec![self.excursions[0].term(Weight::ByClass(classes.clone(), weights))])
     }
+}
+
+/// The system for the time spent in `open` from `origin`, unless nothing starts there.
+fn from_origin<'a>(engine: &'a Engine, origin: Origin<'_>, open: &StateSet) -> Result<Option<Setting<'a>>> {
+    let active = copy(engine, Some(open))?;
+    Ok(match origin {
+        Origin::States(states) => {
+            let states: Vec<_> = states.iter().copied().filter(|&(state, _)| open.contains(state)).collect();
+            (!states.is_empty()).then(|| Setting::new(engine, active, Drive::Origin, &states))
+        }
+        Origin::Vector(vector) => {
+            let mut gains = engine.vector_on_disk()?;
+            let total: Sum = engine.zip([&mut gains], [vector], |first, [gains], [probabilities]| {
+                for ((state, gain), probability) in (first..).zip(&mut *gains).zip(probabilities) {
+                    *gain = if open.contains(state) { LEVEL * probability } else { 0.0 };
+                }
+                Ok(sum(gains))
+            })?;
+            (total.total() > 0.0).then(|| Setting::new(engine, active, Drive::Gains(gains), &[]))
+        }
+    })
 }
 
 fn copy(engine: &Engine, states: Option<&StateSet>) -> Result<Option<StateSet>> {
