@@ -5,7 +5,7 @@
 
 Run it with an interpreter that has stormpy. Both tools keep what the property uses. Without one, both keep
 every label; ctmc also keeps every reward structure. ctmc's time is that of the whole process, with the store
-written. Storm's leaves out Python's start. Each is the shortest of its runs, which take turns.
+written. Storm's leaves out Python's start. Each is the shortest of its runs.
 """
 
 import argparse
@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
 
-    mine, theirs = map(min, zip(*((ours(args), storm(args)) for _ in range(args.runs)), strict=True))
+    mine, theirs = (min(tool(args) for _ in range(args.runs)) for tool in (ours, storm))
     for name, (seconds, before, after) in (("ctmc", mine), ("Storm", theirs)):
         print(f"{name}: {before:,} states to {after:,} in {seconds:.2f} s")
     if mine[1] != theirs[1]:

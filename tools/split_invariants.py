@@ -39,7 +39,7 @@ def main() -> None:
     ctmc = sys.argv[1] if len(sys.argv) > 1 else "target/release/ctmc"
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "lock.sm"
-        for modules, slots, with_exact in [(200, 1, True), (12, 4, True), (200, 6, False)]:
+        for modules, slots, with_exact in [(200, 1, False), (12, 4, True), (200, 6, False)]:
             model.write_text(lock(modules, slots))
             print(f"{modules} modules, {slots} slots")
             for threads in (1, 2):

@@ -3,7 +3,7 @@
 use logos::Logos;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
-#[logos(skip r"[ \t\r\n\f\u{feff}]+")]
+#[logos(skip r"[ \t\r\n\f\u{a0}\u{feff}]+")]
 #[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
 pub(super) enum Token {
     #[regex(r"[A-Za-z_][A-Za-z0-9_]*")]
