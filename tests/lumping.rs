@@ -17,6 +17,10 @@ impl Plain {
     /// A small random chain, with each state copied a few times and each rate shared out among the copies.
     fn random(random: &mut Rng) -> Self {
         let (kinds, copies) = (random.usize(1..10), random.usize(1..4));
+        Self::of_size(random, kinds, copies)
+    }
+
+    fn of_size(random: &mut Rng, kinds: usize, copies: usize) -> Self {
         let labels: Vec<bool> = (0..kinds).map(|_| random.u8(..4) == 0).collect();
         let mut rates = Vec::new();
         for _ in 0..random.usize(..2 * kinds) {
@@ -123,6 +127,34 @@ fn the_partition_is_the_coarsest() {
         let plain = Plain::random(&mut Rng::with_seed(seed));
         let (found, _) = lumped(&Context::default(), &plain.whole_model());
         assert_eq!(Some(&found), plain.rounds().last(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_large_chain_with_no_structure_gets_the_coarsest_partition_under_any_cap() {
+    let mut plain = Plain::of_size(&mut Rng::with_seed(3), 8000, 3);
+    let states = plain.labels.len();
+    plain.rates.extend((0..states).map(|state| (state, (state * 7 + 1) % states, 3)));
+    let expected = plain.rounds().pop().unwrap();
+    assert!((4000..=8000).contains(expected.iter().max().unwrap()));
+    let (roomy, folder) = (Solver::new(), tempfile::tempdir().unwrap());
+    let mut builder = roomy.builder(Some(states as u64));
+    plain
+        .rates
+        .iter()
+        .for_each(|&(from, to, rate)| builder.push(from as u64, to as u64, f64::from(rate) / 10.0).unwrap());
+    builder.label("marked", StateValues::Dense(plain.labels.iter().map(|&label| label.into()).collect()));
+    let (chain, path) = (builder.finish().unwrap(), folder.path().join("map.csv"));
+    for solver in [roomy, Solver::new().memory(18 << 20)] {
+        solver
+            .write_map(&solver.reduce(&chain, None).unwrap(), ctmc::DistributionFile::create(&path).unwrap())
+            .unwrap();
+        let (text, mut numbers) = (std::fs::read_to_string(&path).unwrap(), BTreeMap::new());
+        let found = text.lines().skip(1).map(|line| {
+            let next = numbers.len();
+            *numbers.entry(line.rsplit(',').next().unwrap()).or_insert(next)
+        });
+        assert!(found.eq(expected.iter().copied()));
     }
 }
 

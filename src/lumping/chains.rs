@@ -2,7 +2,7 @@
 
 use super::PURPOSE;
 use super::stock::Stock;
-use crate::context::{Context, Reservation};
+use crate::context::{Context, Reservation, release_freed_memory};
 use crate::engine::{Engine, Tally};
 use crate::error::Result;
 use crate::ranks::Ranks;
@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-/// A thread's buffers: a batch, its sorted copy, windows on cells, and the open chunks of two piles.
-const BUFFERS: u64 = 5;
+/// A thread's buffers: a batch, its sorted copy, windows on cells, and the open chunks of three piles.
+const BUFFERS: u64 = 6;
 const PIECE: u64 = 2048;
 /// Fewer records than this are not worth another thread.
 pub(super) const RECORDS_PER_THREAD: u64 = 2048;
@@ -52,8 +52,8 @@ impl Chains {
             states += matrix.states();
         }
         let transitions = states + matrices.iter().map(|matrix| matrix.transitions()).sum::<u64>();
-        // Buffers take a fifth of the memory, which leaves cells and piles a chance to stay in it.
-        let (room, smallest) = (context.memory.available() / 5 / BUFFERS, 1 << 16);
+        // Buffers take a quarter of the memory, which leaves cells and piles a chance to stay in it.
+        let (room, smallest) = (context.memory.available() / 4 / BUFFERS, 1 << 16);
         let threads = (context.thread_count() as u64).min(transitions / RECORDS_PER_THREAD).min(room / smallest).max(1);
         let buffer = (room / threads).min(128 * transitions).clamp(smallest, 1 << 26);
         let held = context.memory.reserve(threads * BUFFERS * buffer, PURPOSE)?;
@@ -151,6 +151,17 @@ impl Chains {
 
     pub fn finder(&self) -> Finder<'_> {
         Finder { chains: self, side: 0, tiles: 0..0, block: None }
+    }
+}
+
+impl Drop for Chains {
+    /// Where memory is short, the next stage needs what the allocator would keep of the buffers.
+    fn drop(&mut self) {
+        if self.stock.ran_out() {
+            self.engines.clear();
+            self.stock = Stock::new(0);
+            release_freed_memory();
+        }
     }
 }
 

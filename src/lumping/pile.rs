@@ -20,8 +20,10 @@ use std::sync::{Mutex, OnceLock};
 const IDEAL_BIN: usize = 1 << 18;
 /// The fewest and the most records in a chunk.
 const CHUNK: (usize, usize) = (32, 512);
+/// Bins are few enough for chunks of this length, which a disk writes well. A large bin is dealt again.
+const GOOD_CHUNK: usize = 256;
 /// Memory is looked for again after so many chunks have gone to disk.
-const SPILLS_AT_ONCE: usize = 256;
+const SPILLS_AT_ONCE: usize = 64;
 
 /// Where a record goes, if the chain is split.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,21 +54,21 @@ struct Sheaf<const N: usize> {
     /// What is left of the last slab.
     free: Range<usize>,
     spills: usize,
-    /// For the open chunks beyond a buffer's worth, and for the list of those on disk.
-    held: Option<Reservation>,
+    /// For the open chunks beyond a buffer's worth.
+    _held: Option<Reservation>,
 }
 
+/// Each full chunk ends with one more record, which gives the place of the chunk before it.
 #[derive(Default)]
 struct Stack<const N: usize> {
-    full: Vec<Chunk>,
-    last: Vec<[u64; N]>,
+    full: usize,
+    top: Place,
+    open: Vec<[u64; N]>,
 }
 
-#[derive(Clone, Copy)]
-enum Chunk {
-    Memory { slab: u32, offset: u32 },
-    Disk(u64),
-}
+/// `ON_DISK` and a position in the file, or a slab above bit 32 and an offset below.
+type Place = u64;
+const ON_DISK: Place = 1 << 63;
 
 impl<'a, const N: usize> Pile<'a, N> {
     /// For about so many `records` on this rank.
@@ -83,10 +85,11 @@ impl<'a, const N: usize> Pile<'a, N> {
         let (fitting, width) = (chains.buffer / (8 * N), keys.end - keys.start);
         let for_cache = records / (fitting / 4).min(IDEAL_BIN / (8 * N)) as u64;
         let for_threads = (records / RECORDS_PER_THREAD).min(2 * chains.threads as u64);
-        let wanted = for_cache.max(for_threads).min((fitting / CHUNK.0 / 2) as u64).max(fewest_bins);
+        let wanted = for_cache.max(for_threads).min((fitting / GOOD_CHUNK) as u64).max(fewest_bins);
         let shift = if wanted == 1 { width.ilog2() + 1 } else { width.div_ceil(wanted).ilog2() };
         let bins = ((width - 1) >> shift) as usize + 1;
-        let chunk = 1 << (fitting / bins).clamp(CHUNK.0, CHUNK.1).ilog2();
+        // With the record that ends it, a chunk just fills a list that has grown by doubling.
+        let chunk = (1 << (fitting / bins).clamp(CHUNK.0, CHUNK.1).ilog2()) - 1;
         let (open, sealed, file, file_end) = Default::default();
         Self { chains, route: None, keys, shift, bins, chunk, open, sealed, file, file_end }
     }
@@ -106,7 +109,7 @@ impl<'a, const N: usize> Pile<'a, N> {
         let excess = (stacks * (self.chunk * 8 * N + size_of::<Stack<N>>())).checked_sub(self.chains.buffer);
         let held = excess.map(|bytes| self.chains.context().memory.reserve(bytes as u64, PURPOSE)).transpose()?;
         let stacks = std::iter::repeat_with(Stack::default).take(stacks).collect();
-        Ok(Sheaf { stacks, slabs: Vec::new(), free: 0..0, spills: 0, held })
+        Ok(Sheaf { stacks, slabs: Vec::new(), free: 0..0, spills: 0, _held: held })
     }
 
     /// Ends the writing, and takes each record where it goes. All ranks must call it.
@@ -124,12 +127,13 @@ impl<'a, const N: usize> Pile<'a, N> {
         loop {
             let (mut messages, mut finished) = (vec![Vec::new(); ranks.count()], true);
             for Sheaf { stacks, slabs, .. } in &mut senders {
-                for (Stack { full, last }, message) in stacks[self.bins..].iter_mut().zip(&mut messages) {
-                    message.extend_from_slice(bytemuck::cast_slice(std::mem::take(last).as_flattened()));
-                    while let Some(chunk) = full.pop_if(|_| message.len() < most) {
-                        message.extend_from_slice(bytemuck::cast_slice(self.read(chunk, slabs, &mut copy)?));
+                for (Stack { full, top, open }, message) in stacks[self.bins..].iter_mut().zip(&mut messages) {
+                    message.extend_from_slice(bytemuck::cast_slice(&std::mem::take(open)));
+                    while *full > 0 && message.len() < most {
+                        message.extend_from_slice(bytemuck::cast_slice(self.read(top, slabs, &mut copy)?));
+                        *full -= 1;
                     }
-                    finished &= full.is_empty();
+                    finished &= *full == 0;
                 }
             }
             if route == Route::Everyone {
@@ -158,17 +162,22 @@ impl<'a, const N: usize> Pile<'a, N> {
         file.write_all_at(bytes, position).or_else(|error| Err(error).at(context.scratch_folder())).map(|()| position)
     }
 
-    fn read<'b>(&self, chunk: Chunk, slabs: &'b [Slab], copy: &'b mut Vec<[u64; N]>) -> Result<&'b [[u64; N]]> {
-        let (position, file) = match (chunk, self.file.get()) {
-            (Chunk::Memory { slab, offset }, _) => {
-                return Ok(bytemuck::cast_slice(&slabs[slab as usize].bytes[offset as usize..][..self.chunk * 8 * N]));
+    /// The records of the chunk at `place`, which moves on to the chunk before it.
+    fn read<'b>(&self, place: &mut Place, slabs: &'b [Slab], copy: &'b mut Vec<[u64; N]>) -> Result<&'b [[u64; N]]> {
+        let records: &[[u64; N]] = match self.file.get() {
+            Some(Ok(file)) if *place >= ON_DISK => {
+                copy.resize(self.chunk + 1, [0; N]);
+                let outcome = file.read_exact_at(bytemuck::cast_slice_mut(copy), *place - ON_DISK);
+                outcome.or_else(|error| Err(error).at(self.chains.context().scratch_folder()))?;
+                copy
             }
-            (Chunk::Disk(position), Some(Ok(file))) => (position, file),
-            (Chunk::Disk(_), _) => unreachable!("the chunk was written to the file"),
+            _ => {
+                let bytes = &slabs[(*place >> 32) as usize].bytes[*place as u32 as usize..];
+                bytemuck::cast_slice(&bytes[..(self.chunk + 1) * 8 * N])
+            }
         };
-        copy.resize(self.chunk, [0; N]);
-        let outcome = file.read_exact_at(bytemuck::cast_slice_mut(copy.as_flattened_mut()), position);
-        outcome.or_else(|error| Err(error).at(self.chains.context().scratch_folder())).map(|()| &copy[..])
+        *place = records[self.chunk][0];
+        Ok(&records[..self.chunk])
     }
 
     /// The bins of a sealed pile that have records, ascending.
@@ -229,44 +238,40 @@ impl<const N: usize> Pen<'_, N> {
 
     #[inline(always)]
     fn put(&mut self, stack: usize, record: [u64; N]) {
-        let last = &mut self.sheaf.stacks[stack].last;
-        last.push(record);
-        if last.len() == self.chunk {
+        let open = &mut self.sheaf.stacks[stack].open;
+        open.push(record);
+        if open.len() == self.chunk {
             self.close_chunk(stack);
         }
     }
 
     #[cold]
     fn close_chunk(&mut self, stack: usize) {
-        match self.put_away(stack) {
-            Ok(chunk) => self.sheaf.stacks[stack].full.push(chunk),
+        let (Sheaf { stacks, slabs, free, spills, .. }, chains) = (&mut self.sheaf, self.pile.chains);
+        let Stack { full, top, open } = &mut stacks[stack];
+        open.push([*top; N]);
+        let bytes: &[u8] = bytemuck::cast_slice(open);
+        if free.len() < bytes.len()
+            && spills.is_multiple_of(SPILLS_AT_ONCE)
+            && let Some(slab) = chains.stock.take_slab(chains.context())
+        {
+            *free = 0..slab.bytes.len();
+            slabs.push(slab);
+        }
+        let place = if free.len() < bytes.len() {
+            *spills += 1;
+            self.pile.spill(bytes).map(|position| ON_DISK + position)
+        } else {
+            let (slab, offset) = (slabs.len() - 1, free.start);
+            slabs[slab].bytes[offset..][..bytes.len()].copy_from_slice(bytes);
+            free.start += bytes.len();
+            Ok((slab as u64) << 32 | offset as u64)
+        };
+        match place {
+            Ok(place) => (*full, *top) = (*full + 1, place),
             Err(error) => self.failure = Some(error),
         }
-        self.sheaf.stacks[stack].last.clear();
-    }
-
-    fn put_away(&mut self, stack: usize) -> Result<Chunk> {
-        let (Sheaf { stacks, slabs, free, spills, held }, chains) = (&mut self.sheaf, self.pile.chains);
-        let bytes: &[u8] = bytemuck::cast_slice(&stacks[stack].last);
-        if free.len() < bytes.len() && spills.is_multiple_of(SPILLS_AT_ONCE) {
-            if let Some(slab) = chains.stock.take_slab(chains.context()) {
-                *free = 0..slab.bytes.len();
-                slabs.push(slab);
-            } else {
-                // A list of chunks may be half empty.
-                let total =
-                    held.take().map_or(0, |held| held.bytes()) + (2 * SPILLS_AT_ONCE * size_of::<Chunk>()) as u64;
-                *held = Some(chains.context().memory.reserve(total, PURPOSE)?);
-            }
-        }
-        if free.len() < bytes.len() {
-            *spills += 1;
-            return self.pile.spill(bytes).map(Chunk::Disk);
-        }
-        let (slab, offset) = (slabs.len() - 1, free.start);
-        slabs[slab].bytes[offset..][..bytes.len()].copy_from_slice(bytes);
-        free.start += bytes.len();
-        Ok(Chunk::Memory { slab: slab as u32, offset: offset as u32 })
+        open.clear();
     }
 }
 
@@ -279,7 +284,7 @@ pub(super) struct Bin<'a, const N: usize> {
 impl<'a, const N: usize> Bin<'a, N> {
     pub fn length(self) -> usize {
         let stacks = self.pile.sealed.iter().map(|sheaf| &sheaf.stacks[self.index]);
-        stacks.map(|stack| stack.full.len() * self.pile.chunk + stack.last.len()).sum()
+        stacks.map(|stack| stack.full * self.pile.chunk + stack.open.len()).sum()
     }
 
     /// The values that choose this bin.
@@ -293,14 +298,14 @@ impl<'a, const N: usize> Bin<'a, N> {
     pub fn for_each_while(self, mut visit: impl FnMut(&[[u64; N]]) -> bool) -> Result<bool> {
         let mut copy = Vec::new();
         for Sheaf { stacks, slabs, .. } in &self.pile.sealed {
-            let stack = &stacks[self.index];
-            for &chunk in &stack.full {
+            let Stack { full, mut top, ref open } = stacks[self.index];
+            for _ in 0..full {
                 self.pile.chains.context().check_cancelled()?;
-                if !visit(self.pile.read(chunk, slabs, &mut copy)?) {
+                if !visit(self.pile.read(&mut top, slabs, &mut copy)?) {
                     return Ok(false);
                 }
             }
-            if !visit(&stack.last) {
+            if !visit(open) {
                 return Ok(false);
             }
         }

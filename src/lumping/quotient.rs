@@ -62,18 +62,23 @@ pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> 
         Initial::Distribution(starts) => quotient.distribution(starts)?,
         Initial::Several(_) => (quotient.several(store, &mut layout)?, true),
     };
-    let flows = quotient.flows()?;
+    let table = || layout.table(&alone, &lowest, &order);
 
-    // Each of these keeps one thread busy.
-    let (rows, table) = (|| quotient.rows(flows, &alone), || layout.table(&alone, &lowest, &order));
-    let is_large = chains.threads > 1 && lowest.count() > PIECE;
-    let (rows, table) = if is_large { alone.pool()?.join(rows, table) } else { (rows(), table()) };
-    let (sorter, exact_rates) = rows?;
-    drop(chains);
-    // A state and its block's lowest are each within the gap of one number, unless they are the same state.
-    let merging = if lowest.count() < store.matrix.states() { 2.0 * gap } else { 0.0 };
-    let change = merging + if exact_rates && exact_start { 0.0 } else { SUM_ERROR };
-    let matrix = sorter.finish()?.with_drift(store.matrix.drift() + 1.001 * change).into();
+    let (matrix, table) = if lowest.count() == chains.states && chains.ranks().is_none() {
+        (store.matrix.clone(), table())
+    } else {
+        let flows = quotient.flows()?;
+        let rows = || quotient.rows(flows, &alone);
+        // Each of these keeps one thread busy.
+        let is_large = chains.threads > 1 && lowest.count() > PIECE;
+        let (rows, table) = if is_large { alone.pool()?.join(rows, table) } else { (rows(), table()) };
+        let (sorter, exact_rates) = rows?;
+        // A state and its block's lowest are each within the gap of one number, unless they are the same state.
+        let merging = if lowest.count() < chains.states { 2.0 * gap } else { 0.0 };
+        let change = merging + if exact_rates && exact_start { 0.0 } else { SUM_ERROR };
+        drop(chains);
+        (sorter.finish()?.with_drift(store.matrix.drift() + 1.001 * change).into(), table)
+    };
     let vocabulary = layout.into_vocabulary(lowest.count());
     let store = Store { matrix, vocabulary, initial, states: Arc::new(table?), all_reachable: store.all_reachable };
     Ok(Lumping { store, rounds, blocks })

@@ -3,6 +3,7 @@
 use crate::context::{Context, Reservation};
 use crate::states::reserve_optional;
 use memmap2::MmapMut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const LARGEST_SLAB: usize = 4 << 20;
@@ -21,24 +22,30 @@ pub(super) struct Stock {
     buffer: usize,
     slabs: Mutex<Vec<Slab>>,
     spaces: Mutex<Vec<Vec<u64>>>,
+    ran_out: AtomicBool,
 }
 
 impl Stock {
     pub fn new(buffer: usize) -> Self {
-        Self { buffer, slabs: Mutex::default(), spaces: Mutex::default() }
+        Self { buffer, slabs: Mutex::default(), spaces: Mutex::default(), ran_out: false.into() }
     }
 
     /// None if memory is short.
     pub fn take_slab(&self, context: &Context) -> Option<Slab> {
         let idle = lock(&self.slabs).pop();
-        idle.or_else(|| {
+        let slab = idle.or_else(|| {
             let size = self.buffer.min(LARGEST_SLAB);
-            // The list of its chunks takes a little more.
-            let (held, bytes) = (reserve_optional(context, size + size / 16)?, MmapMut::map_anon(size).ok()?);
+            let (held, bytes) = (reserve_optional(context, size)?, MmapMut::map_anon(size).ok()?);
             #[cfg(target_os = "linux")]
             let _ = bytes.advise(memmap2::Advice::HugePage);
             Some(Slab { bytes, _held: held })
-        })
+        });
+        self.ran_out.fetch_or(slab.is_none(), Relaxed);
+        slab
+    }
+
+    pub fn ran_out(&self) -> bool {
+        self.ran_out.load(Relaxed)
     }
 
     pub fn give_back(&self, slabs: &mut Vec<Slab>) {

@@ -50,8 +50,10 @@ fn ranks_share_the_refinement_and_give_the_same_blocks() {
 #[test]
 fn ranks_refine_through_scratch_files() {
     let results = on_ranks(2, |ranks| {
-        let (roomy, cramped) =
-            (Solver::new().ranks(ranks.clone())?, Solver::new().memory(16 << 20).ranks(ranks.clone())?);
+        let (roomy, cramped) = (
+            Solver::new().threads(1).ranks(ranks.clone())?,
+            Solver::new().threads(1).memory(24 << 20).ranks(ranks.clone())?,
+        );
         let chain = roomy.load(&Input::text("rooms.sm", ROOMS))?;
         roomy.build(&chain)?;
         Ok(roomy.build(&cramped.reduce(&chain, None)?.chain)?.states)
