@@ -6,7 +6,7 @@
 
 use super::actions::System;
 use super::declared::declared_order;
-use super::order::{Ties, widest_first};
+use super::order::{Ties, lift_dominant, widest_first};
 use super::tuning::better_order;
 use crate::context::Context;
 use crate::error::Result;
@@ -15,6 +15,8 @@ use std::sync::Arc;
 
 /// About a tenth of a second's work.
 const FIRST_ALLOWANCE: u64 = 1 << 23;
+/// The work at which the declared order is first looked at for one variable that outgrows the rest.
+const FIRST_LOOK: u64 = 1 << 17;
 const MOST_ORDERS: usize = 4;
 /// Each search for a better order: its radius, and its work, which an order must first have taken.
 const TUNINGS: [(i32, u64); 2] = [(5, 1 << 25), (8, 1 << 27)];
@@ -26,6 +28,7 @@ pub(super) struct Contest {
     turns: VecDeque<(usize, u64)>,
     has_sought_compact_order: bool,
     tunings: usize,
+    next_look: u64,
     interrupted: bool,
 }
 
@@ -38,6 +41,7 @@ impl Contest {
             turns: VecDeque::new(),
             has_sought_compact_order: false,
             tunings: 0,
+            next_look: FIRST_LOOK,
             interrupted: false,
         };
         // The places of a net come in the order in which they were drawn.
@@ -95,6 +99,10 @@ impl Contest {
             if TUNINGS.get(self.tunings).is_some_and(|&(_, worth)| work > worth) {
                 self.enter_tuned_order(context, self.turns[0].1)?;
             }
+            self.interrupted = self.turns.len() > 1;
+        } else if work > self.next_look && self.entered.len() == 1 {
+            self.next_look *= 2;
+            lift_dominant(self.current(), &widths(), work).into_iter().for_each(|order| self.enter(order));
             self.interrupted = self.turns.len() > 1;
         }
         Ok(self.interrupted)

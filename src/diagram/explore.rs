@@ -35,7 +35,7 @@ impl Reachable {
                 match outcome {
                     Ok((initial, states)) => return Self { diagram, initial, states }.checked(),
                     Err(error @ Error::Resources(_)) => {
-                        let widths = diagram.saturation.widths();
+                        let widths = diagram.saturation.widths(&diagram.forest);
                         drop(diagram);
                         if !contest.advance(context, &widths)? {
                             return Err(error);

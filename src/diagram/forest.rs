@@ -109,6 +109,13 @@ impl Forest {
         self.heads[node.index()].closure = closure;
     }
 
+    /// Raises each level's entry to the width of its widest node.
+    pub(super) fn widen(&self, widths: &mut [usize]) {
+        for head in &self.heads[2..] {
+            widths[head.level as usize] = widths[head.level as usize].max(head.width as usize);
+        }
+    }
+
     /// One more than the largest `Node::index`.
     pub fn slots(&self) -> usize {
         self.heads.len()

@@ -125,7 +125,7 @@ impl Diagram {
         self.next_tick = self.forest.work + TICK;
         self.context.keep_going()?;
         self.context.progress(Progress { stage: "exploring", ..Progress::default() });
-        let (work, widths) = (self.forest.work, || self.saturation.widths());
+        let (work, widths) = (self.forest.work, || self.saturation.widths(&self.forest));
         let makes_way =
             self.contest.as_mut().map_or(Ok(false), |contest| contest.interrupts(&self.context, work, widths))?;
         if makes_way || work > self.work_limit || self.forest.slots() > i32::MAX as usize {

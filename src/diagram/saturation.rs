@@ -6,7 +6,7 @@
 
 use super::Diagram;
 use super::actions::Schedule;
-use super::forest::{Edge, Node};
+use super::forest::{Edge, Forest, Node};
 use super::growth;
 use super::relation::Relation;
 use super::tables::{Map, map_bytes};
@@ -53,9 +53,11 @@ impl Workspace {
         map_bytes(&self.fired) + self.draft_bytes
     }
 
-    /// The most values that a node under construction has room for, by level.
-    pub fn widths(&self) -> Vec<usize> {
-        self.drafts.iter().map(|draft| draft.edges.capacity()).collect()
+    /// About the most values that a node has had, by level, whether it is finished or not.
+    pub fn widths(&self, forest: &Forest) -> Vec<usize> {
+        let mut widths: Vec<_> = self.drafts.iter().map(|draft| draft.edges.capacity()).collect();
+        forest.widen(&mut widths);
+        widths
     }
 }
 

@@ -4,7 +4,7 @@
 //! along its path. With `x` above `y`, the states (0,0), (0,1), (2,0), (2,1) take two nodes: `x`
 //! has the edges 0 (offset 0) and 2 (offset 2), both to a `y` with 0 (offset 0) and 1 (offset 1).
 
-use super::user_order::Bucket;
+use super::user_order::{Bucket, EDGES_PER_WORD};
 use super::{Blob, SavedStates, States, StatesKind};
 use crate::context::Reservation;
 use crate::error::{Error, Result};
@@ -47,7 +47,7 @@ impl Ranking {
     pub const ROOT: u32 = 0;
 
     pub fn bytes_needed(nodes: usize, edges: usize) -> u64 {
-        12 * nodes as u64 + 16 * edges as u64
+        (12 * nodes + 16 * edges + 32 * edges / EDGES_PER_WORD) as u64
     }
 
     /// `nodes` gives the values and children of each node, level by level down to the terminal.

@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::PoisonError;
 
-/// The 64-bit words of sort keys that a bucket may take.
+/// The 64-bit words of sort keys that any bucket may take.
 const KEY_WORDS: usize = 1 << 16;
+/// Finding a bucket visits every edge, so it may take one more word for this many of them.
+pub(super) const EDGES_PER_WORD: usize = 4;
 
 /// The store's indices of the states that the user sees from position `first` on.
 #[derive(Default)]
@@ -64,7 +66,8 @@ impl<'a> Selection<'a> {
 
     fn bucket_at(mut self, position: u64) -> Bucket {
         let (digits, words) = self.digits();
-        let (most, mut first) = ((KEY_WORDS / words).max(1) as u64, 0);
+        let edges = self.ranking.edges(self.ranking.terminal()).end;
+        let (most, mut first) = (((KEY_WORDS + edges / EDGES_PER_WORD) / words).max(1) as u64, 0);
         for level in (0..self.ranking.depth()).map(|variable| self.ranking.level_of(variable)) {
             let mut tally = self.tally(level).into_iter();
             let mut holds_position = |&(_, count): &(i32, u64)| {

@@ -66,6 +66,17 @@ fn a_wide_variable_under_a_narrow_one_is_lifted() {
 }
 
 #[test]
+fn so_is_one_that_has_no_event_of_its_own() {
+    // In the declared order its nodes alone would take 10 GB.
+    let space = explore(
+        "ctmc module queue busy : [0..3]; n : [0..50000]; [] busy<3 -> (busy'=busy+1); [] busy>0 -> (busy'=busy-1);
+         [] busy=3 & n<50000 -> (n'=n+1); [] busy<3 & n>0 -> n : (busy'=busy+1) & (n'=n-1); endmodule",
+    );
+    assert_eq!((space.states(), space.reachable.diagram.order()), (200_004u32.into(), &[1, 0][..]));
+    assert!(space.reachable.diagram.forest.work < 5_000_000);
+}
+
+#[test]
 fn a_bad_declared_order_is_replaced() {
     let declare = |name| (0..40).map(|i| format!("{name}{i} : bool; ")).collect::<String>();
     let flips: String =

@@ -6,7 +6,7 @@
 
 use crate::analysis::Enclosure;
 use crate::bounds::{Bounds, ROUNDOFF, add_up, div_up, gamma, mul_up};
-use crate::engine::{Engine, Max, Sum, Tally, Vector};
+use crate::engine::{Max, Sum, Tally, Vector};
 use crate::error::Result;
 use crate::methods::uniformization::{Dynamics, Estimate, Moment, Reading, Slack, Task, UNDERFLOW};
 use serde::{Deserialize, Serialize};
@@ -144,7 +144,7 @@ impl<'a> Forecast<'a> {
 
 /// The middle of an enclosure of non-negative values, most of which meet the precision `relative`.
 pub fn middle(dynamics: &Dynamics<'_>, enclosure: &Enclosure, relative: f64) -> Result<Estimate> {
-    let engine: &Engine = dynamics.engine;
+    let engine = dynamics.engine;
     let mut vector = engine.vector()?;
     let relative = 1.01 * relative;
     let misfit: Misfit = engine.zip([&mut vector], [&enclosure.lower, &enclosure.upper], |_, [out], [low, high]| {

@@ -89,8 +89,9 @@ pub fn transient(
 
 /// The result of a stage that only sharpens bounds, or `None` if the time limit stopped it.
 pub(super) fn within_time<T>(result: Result<T>, effort: &mut Effort) -> Result<Option<T>> {
-    effort.late |= matches!(result, Err(Error::TimeLimit));
-    if effort.late && matches!(result, Err(Error::TimeLimit)) { Ok(None) } else { result.map(Some) }
+    let is_late = matches!(result, Err(Error::TimeLimit));
+    effort.late |= is_late;
+    if is_late { Ok(None) } else { result.map(Some) }
 }
 
 fn at_time_zero(task: &Task<'_>, start: Start<'_>) -> Result<Snapshot> {
