@@ -19,7 +19,10 @@ use std::sync::Arc;
 const PURPOSE: &str = "the description of the matrix";
 /// A pattern takes in those that it is made of, if it then has no more entries than this.
 const FLATTENED: usize = 48;
+/// How many of the latest entries a new run may join.
 const RECENT: usize = 4;
+/// Blocks are remembered at least once in this many levels.
+const UNREMEMBERED_LEVELS: u32 = 8;
 
 /// Where the transitions of a block lead.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -77,13 +80,13 @@ impl Builder<'_> {
         self.known.clear();
         let ranking = self.ranking;
         let mut own = vec![0; ranking.terminal() as usize + 1];
-        for level in (0..ranking.depth()).rev() {
+        for level in (0..ranking.depth()).rev().skip_while(|&level| schedule.is_idle(level as u32)) {
             for node in ranking.nodes_at(level) {
                 for edge in ranking.edges(node) {
                     let (child, offset) = (ranking.child(edge), ranking.offset(edge));
                     self.place(own[child as usize], offset, offset, ranking.count(child));
                     for start in schedule.starting(level as u32, ranking.value(edge)) {
-                        self.follow(start, level as u32, node, edge, target(node))?;
+                        self.follow(start, level as u32, (node, edge), target(node), (0, 0))?;
                     }
                 }
                 own[node as usize] = self.finish()?;
@@ -92,17 +95,25 @@ impl Builder<'_> {
         Ok(own[Ranking::ROOT as usize] as usize)
     }
 
-    /// Adds the transitions from the states under one edge of `node`.
-    fn follow(&mut self, relation: Scaled, level: u32, node: u32, edge: usize, target: Target) -> Result<()> {
+    /// Adds the transitions from the states under one edge of `node`, whose block has this row and column.
+    fn follow(
+        &mut self,
+        relation: Scaled,
+        level: u32,
+        (node, edge): (u32, usize),
+        target: Target,
+        corner: (u64, u64),
+    ) -> Result<()> {
         let ranking = self.ranking;
-        let (child, row) = (ranking.child(edge), ranking.offset(edge));
+        let (child, row) = (ranking.child(edge), corner.0 + ranking.offset(edge));
         let known_edge = self.diagram.forest.edge(self.nodes[node as usize], edge - ranking.edges(node).start);
         for step in &self.diagram.steps(relation.relation, level, known_edge)? {
             let (column, length, target) = match target {
                 Target::Under(target) => {
                     // A step to a value that is not there would fail a test further down.
                     let Some(edge) = ranking.find(target, step.to) else { continue };
-                    (ranking.offset(edge), ranking.count(ranking.child(edge)), Target::Under(ranking.child(edge)))
+                    let child = ranking.child(edge);
+                    (corner.1 + ranking.offset(edge), ranking.count(child), Target::Under(child))
                 }
                 Target::Elsewhere if step.to == known_edge.value => (row, ranking.count(child), Target::Elsewhere),
                 _ => (row, ranking.count(child), Target::Anywhere),
@@ -113,6 +124,10 @@ impl Builder<'_> {
                 (Relation::DEAD, _) | (Relation::DONE, Target::Elsewhere) => {}
                 (Relation::DONE, _) if target == Target::Anywhere || target == Target::Under(child) => {
                     self.add_run(Entry { row, column, length, content: usable(next.rate())? });
+                }
+                // Where one variable fixes the next, a block is seldom met again, and not worth remembering.
+                _ if ranking.edges(child).len() == 1 && level % UNREMEMBERED_LEVELS != UNREMEMBERED_LEVELS - 1 => {
+                    self.follow(next, level + 1, (child, ranking.edges(child).start), target, (row, column))?;
                 }
                 _ => {
                     let pattern = self.block(next, level + 1, child, target)?;
@@ -133,7 +148,7 @@ impl Builder<'_> {
         }
         let outer = std::mem::replace(&mut self.base, self.pending.len());
         for edge in self.ranking.edges(node) {
-            self.follow(relation, level, node, edge, target)?;
+            self.follow(relation, level, (node, edge), target, (0, 0))?;
         }
         let pattern = self.finish()?;
         self.base = outer;

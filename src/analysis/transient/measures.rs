@@ -2,7 +2,7 @@
 
 use super::effort::{Effort, MET, bearable_in_probability, share};
 use super::horizon::follow;
-use super::{in_order, start_of, support};
+use super::{in_order, start_of};
 use crate::analysis::{Answer, Distribution, Goal, Measure, Origin, long_run_enclosure};
 use crate::bounds::{Bounds, add_up, mul_up};
 use crate::engine::{Engine, Max, Min, StateSet, Tally};
@@ -42,7 +42,7 @@ pub fn transient(
             && !effort.late
             && snapshots.iter().any(|at| at.parts.as_flattened().iter().any(may_be_zero))
         {
-            let mut reachable = support(engine, origin)?;
+            let mut reachable = origin.support(engine)?;
             if within_time(reach_forward(engine, &mut reachable, None), effort)?.is_some() {
                 ranges = ranges_of(engine, measures, Some(&reachable))?;
             }

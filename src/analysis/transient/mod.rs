@@ -44,18 +44,6 @@ fn start_of(origin: Origin<'_>) -> Start<'_> {
     }
 }
 
-/// The states where the chain may start.
-fn support(engine: &Engine, origin: Origin<'_>) -> Result<StateSet> {
-    match origin {
-        Origin::States(states) => {
-            let mut set = engine.state_set()?;
-            states.iter().filter(|(_, probability)| *probability > 0.0).for_each(|&(state, _)| set.insert(state));
-            Ok(set)
-        }
-        Origin::Vector(vector) => engine.states_where(&|first, out: &mut [f64]| engine.read(vector, first, out)),
-    }
-}
-
 /// The states that are not in `set`.
 fn outside(engine: &Engine, set: &StateSet) -> Result<StateSet> {
     let mut rest = set.duplicate(engine.context())?;

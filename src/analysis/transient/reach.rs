@@ -6,7 +6,7 @@
 use super::effort::{Effort, bearable_in_probability, share};
 use super::horizon::{Limit, ONE_LEG, follow};
 use super::measures::within_time;
-use super::{check_time, outside, start_of, support, without};
+use super::{check_time, outside, start_of, without};
 use crate::analysis::{Answer, Goal, Origin, Question, long_run_enclosure, until_exit};
 use crate::bounds::Bounds;
 use crate::engine::{Engine, StateSet};
@@ -165,7 +165,7 @@ impl<'a> Race<'a> {
     /// Whether any path is a hit, and whether any is a miss. Forgets the failing states that no path
     /// reaches, so that rounding cannot seem to send mass there.
     pub fn outcomes(&mut self, origin: Origin<'_>, paths: &Until<'_>) -> Result<[bool; 2]> {
-        let mut reached = support(self.engine, origin)?;
+        let mut reached = origin.support(self.engine)?;
         let mut misses = false;
         if paths.from > 0.0 {
             reach_forward(self.engine, &mut reached, Some(paths.through))?;
