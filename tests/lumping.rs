@@ -363,6 +363,11 @@ fn a_reward_structure_keeps_its_number() {
     let reduced = solver.reduce(&chain, Some(&both)).unwrap().chain;
     assert_eq!(["R{2}=? [I=0]", "R{3}=? [I=0]"].map(|property| number(&reduced, property).value), [-3.0, 7.0]);
     assert!(solver.check(&reduced, &Properties::new().property("R=? [I=0]")).is_err());
+
+    let chain = load(&(machines(2, 3, "0.8") + " rewards true : 7; endrewards rewards true : x0; endrewards"));
+    let reduced = solver.reduce(&chain, Some(&Properties::new().property("R{4}=? [S]"))).unwrap().chain;
+    let comparison = solver.compare(&chain, &reduced).unwrap();
+    assert_eq!((comparison.difference, comparison.shared), (None, vec!["reward 4".into()]));
 }
 
 #[test]

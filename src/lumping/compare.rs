@@ -8,6 +8,7 @@ use super::rounding::{Grain, Link, are_close, merge};
 use super::stock::lock;
 use crate::context::Context;
 use crate::error::Result;
+use crate::model::Vocabulary;
 use crate::rows::transpose;
 use crate::states::show_state;
 use crate::store::{Initial, Store};
@@ -106,12 +107,17 @@ fn shared_observations(stores: [&Store; 2]) -> ([Vec<Observation<'_>>; 2], Vec<S
             names.push(format!("label \"{}\"", label.name));
         }
     }
+    // Structures with no name are matched in order, or by number if a reduction has left some out.
+    let numbers = [first, second].map(Vocabulary::reward_numbers);
+    let has_gaps = numbers.iter().any(|numbers| numbers.last().is_some_and(|&last| last != numbers.len()));
     for (index, reward) in first.rewards.iter().enumerate() {
-        // Structures with no name are matched in order.
-        let namesakes = first.rewards[..index].iter().filter(|other| other.name == reward.name).count();
-        if let Some(other) =
-            (0..second.rewards.len()).filter(|&other| second.rewards[other].name == reward.name).nth(namesakes)
-        {
+        let mut namesakes = (0..second.rewards.len()).filter(|&other| second.rewards[other].name == reward.name);
+        let partner = if has_gaps && reward.name.is_empty() {
+            namesakes.find(|&other| numbers[1][other] == numbers[0][index])
+        } else {
+            namesakes.nth(first.rewards[..index].iter().filter(|other| other.name == reward.name).count())
+        };
+        if let Some(other) = partner {
             let parts = Observation::reward(stores[0], index);
             names.push(parts[0].name.clone());
             observations[0].extend(parts);

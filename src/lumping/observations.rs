@@ -53,7 +53,8 @@ impl<'a> Observation<'a> {
     /// What a reward structure pays for being in a state, and for leaving it.
     pub fn reward(store: &'a Store, index: usize) -> [Self; 2] {
         let reward = &store.vocabulary.rewards[index];
-        let name = if reward.name.is_empty() { (index + 1).to_string() } else { format!("\"{}\"", reward.name) };
+        let number = || store.vocabulary.reward_numbers()[index].to_string();
+        let name = if reward.name.is_empty() { number() } else { format!("\"{}\"", reward.name) };
         let parts = [("reward", &reward.state), ("rate of transition reward", &reward.transition)];
         parts.map(|(kind, value)| Self {
             is_reward: true,

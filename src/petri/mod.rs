@@ -33,6 +33,7 @@ pub fn compile(name: &str, text: &str, templates: Templates<'_>) -> Result<Model
 
 /// `compile` for a model that works out its immediate firings under a cap on memory.
 pub fn compile_in(memory: &Budget, name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
+    let _tree = memory.reserve(xml::tree_bytes(text), "reading the net")?;
     let document = xml::parse(name, text)?;
     let root = xml::Element::root(name, &document);
     let net = match root.tag() {

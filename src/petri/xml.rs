@@ -7,6 +7,11 @@ use std::fmt::Display;
 /// Nets nest about eight deep, and the parser recurses.
 const DEEPEST: usize = 100;
 
+/// About what `parse` takes: a node for each tag and for the text after it, and each attribute.
+pub fn tree_bytes(text: &str) -> u64 {
+    128 * memchr::memchr2_iter(b'<', b'=', text.as_bytes()).count() as u64
+}
+
 pub fn parse<'a>(source: &str, text: &'a str) -> Result<Document<'a>> {
     if nesting(text) > DEEPEST {
         return Err(Error::Input(format!("{source}: elements nest more than {DEEPEST} deep")));
