@@ -76,7 +76,11 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
         let tolerance = if drift < 1.0 || tuning.informed { leg.tolerance } else { leg.tolerance * 1e-4 };
         let (mut walk, inherited) = Walk::new(dynamics, leg.start, rate)?;
         let mut run = Run::new(task, Leg { tolerance, ..leg }, rate, drift)?;
+        // A chain that bears no drift below 1 circulates, and would do so after a short leg too.
+        let mean = rate * duration;
+        run.is_trial = tuning.may_shorten && drift < 1.0 && drift * mean > 4.0 * spread(mean, tolerance);
         match run.step_through(&mut walk, done)? {
+            Ending::Passed => return Ok(None),
             Ending::TooSlow => {
                 // Small increases pay where the rate nearly served, and finding that out cost little.
                 let is_near = (NEAR..fewer.min(plain) / 16.0).contains(&(run.trail.steps() as f64));
@@ -86,13 +90,10 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
             }
             Ending::BlewUp => {
                 // Terms grow at about the rate by which the drift falls short, though faster at first.
-                let (mean, more) = (rate * duration, 1.2 * run.trail.growth());
+                let more = 1.2 * run.trail.growth();
                 let circulates = run.trail.steps() >= SETTLED && drift + more >= 1.0;
                 let more = if circulates { more } else { more.min(0.45 * (1.0 - drift)) };
                 least_drift = round_up(drift + more.max(0.1 * fewer / mean));
-                if tuning.may_shorten && least_drift * mean > 4.0 * spread(mean, leg.tolerance) {
-                    return Ok(None);
-                }
             }
             ending => {
                 drop(walk);
@@ -116,6 +117,8 @@ enum Ending {
     /// Too much mass reached states that are faster than the rate.
     TooSlow,
     BlewUp,
+    /// A trial has shown that its drift serves.
+    Passed,
 }
 
 /// The weighted sum of the vectors, for one stop and one reading.
@@ -135,6 +138,8 @@ struct Run<'a> {
     /// The probes that are read at each step that matters. The others are read from `totals`.
     watched: Vec<usize>,
     trail: Trail,
+    /// Whether it is given up for a shorter one once its drift has held for a while.
+    is_trial: bool,
     _held: Reservation,
 }
 
@@ -172,7 +177,7 @@ impl<'a> Run<'a> {
         let bytes = 16 * (terms * (1 + watched.len()) + last.window().len() * (6 + totals.len()));
         let _held = engine.context().memory.reserve(bytes as u64, "the steps of a transient analysis")?;
         let trail = Trail::new(rate, drift, first_watched, watched.len(), terms);
-        Ok(Self { task, leg, last, totals, watched, trail, _held })
+        Ok(Self { task, leg, last, totals, watched, trail, is_trial: false, _held })
     }
 
     /// The run's record among the checkpoints. Its key covers all that the steps depend on.
@@ -276,6 +281,8 @@ impl<'a> Run<'a> {
             Some(Ending::BlewUp)
         } else if *too_fast > tolerance {
             Some(Ending::TooSlow)
+        } else if self.is_trial && k >= 2 * SETTLED {
+            Some(Ending::Passed)
         } else if self.trail.truncation(&self.last, k) <= tolerance {
             Some(Ending::Complete)
         } else {
