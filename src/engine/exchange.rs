@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// Old values that nothing will overwrite go out while fewer messages than this are on their way.
 const IN_FLIGHT: usize = 16;
 /// So many parcels wait until a tile needs them, which then finds their entries in its cache.
-const MOST_HELD: usize = 56;
+const MOST_HELD: usize = 24;
 /// Marks the slot of a parcel of new values.
 const FRESH: u32 = 1 << 31;
 
@@ -68,7 +68,8 @@ impl<'a> Exchange<'a> {
             incoming: [Some(old), fresh].map(awaited),
             ..State::default()
         };
-        Self { halo, ranks, step: ranks.begin(), vectors, direction, old, fresh, state: Mutex::new(state) }
+        let step = ranks.begin().of_kind(direction.map_or(1 + vectors.len() as u8, |direction| direction as u8));
+        Self { halo, ranks, step, vectors, direction, old, fresh, state: Mutex::new(state) }
     }
 
     /// Waits until `tile` may run. False if the pass stops first.

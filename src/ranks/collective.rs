@@ -2,12 +2,28 @@
 
 use super::Ranks;
 use super::post::{decode, encode};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Ranks {
+    /// Fails on all ranks unless they give the same lines. Ranks that are asked different questions
+    /// might each sum their own part of a different measure, so `job` should describe all that they read.
+    pub fn check_same(&self, job: &str) -> Result<()> {
+        let all = self.gather(&(self.host().to_owned(), job.to_owned()))?;
+        let first = &all[0].1;
+        let Some((rank, (host, other))) = all.iter().enumerate().find(|(_, (_, other))| other != first) else {
+            return Ok(());
+        };
+        let same = first.lines().zip(other.lines()).take_while(|(a, b)| a == b).count();
+        let [first, other] = [first, other].map(|job| job.lines().nth(same).unwrap_or_default());
+        Err(Error::Usage(format!(
+            "rank {rank} on {host} has `{other}` where rank 0 has `{first}`; \
+             give all ranks the same program, command and input files"
+        )))
+    }
+
     /// Sends each rank its message, and returns each rank's message for this one.
     #[track_caller]
     pub(crate) fn swap(&self, mut messages: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {

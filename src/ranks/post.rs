@@ -24,6 +24,13 @@ pub struct Step {
     line: u32,
 }
 
+impl Step {
+    /// Tells apart the steps that one line may begin.
+    pub fn of_kind(self, kind: u8) -> Self {
+        Self { line: self.line | u32::from(kind) << 24, ..self }
+    }
+}
+
 pub struct Letter {
     pub from: usize,
     /// Which of its step's letters this is.

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The first that is free is taken, so that few pass through the cache.
-const TRAYS: usize = 64;
+const TRAYS: usize = 32;
 /// Room for a tile of a vector and a label.
 pub(super) const TRAY_BYTES: usize = (1 << 16) + 64;
 const MOST_NEIGHBOURS: usize = 1024;

@@ -2,7 +2,7 @@
 
 use super::directory::{BlockEntry, Directory};
 use super::matrix::{BlockFile, Home, Matrix};
-use super::split::{Split, check_same};
+use super::split::{Split, check_same_chain};
 use crate::context::{Context, Key, Progress, write_whole};
 use crate::error::{AtPath, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -110,7 +110,7 @@ impl Matrix {
         if let Some(ranks) = context.ranks.as_ref() {
             let checksums: Vec<u32> = directory.blocks.iter().map(|block| block.checksum).collect();
             let written_by = fragments.as_ref().map(|fragments| (fragments.count, fragments.stamp));
-            check_same(ranks, Key::of(&(&directory.tiling, checksums, written_by)))?;
+            check_same_chain(ranks, Key::of(&(&directory.tiling, checksums, written_by)))?;
             split = match fragments.as_ref().filter(|fragments| fragments.count as usize == ranks.count()) {
                 Some(fragments) => Some(Split::new(ranks, fragments.owners.clone())),
                 None if ranks.would_split(directory.tiling.states()) => Some(Split::of_directory(ranks, &directory)?),

@@ -77,7 +77,7 @@ impl Split {
 }
 
 /// Without a shared file system, nothing else says that the ranks read the same input.
-pub(super) fn check_same(ranks: &Ranks, chain: Key) -> Result<()> {
+pub(super) fn check_same_chain(ranks: &Ranks, chain: Key) -> Result<()> {
     let all = ranks.gather(&chain.to_string())?;
     all.iter().position(|other| *other != all[0]).map_or(Ok(()), |rank| {
         Err(Error::Input(format!(

@@ -3,7 +3,7 @@
 use super::encode::all_sources;
 use super::ownership::Graph;
 use super::source::{ColumnSource, Columns, Run, Tiling};
-use super::split::{Split, check_same};
+use super::split::{Split, check_same_chain};
 use crate::context::{Context, Key, Progress};
 use crate::error::Result;
 use crate::ranks::Ranks;
@@ -29,7 +29,7 @@ pub(super) fn split(
     tiling: &Tiling,
     source: &dyn ColumnSource,
 ) -> Result<Split> {
-    check_same(ranks, Key::of(&(tiling, sample(tiling, source)?)))?;
+    check_same_chain(ranks, Key::of(&(tiling, sample(tiling, source)?)))?;
     let (tiles, workers) = (tiling.tiles(), context.thread_count());
     let found: Vec<OnceLock<Vec<Finding>>> = (0..workers).map(|_| OnceLock::new()).collect();
     context.fan_out(workers, |worker| {

@@ -55,6 +55,16 @@ fn a_fault_on_one_rank_is_told_once() {
     assert!(said.contains("a=32, b=32, c=32") && output.stdout.is_empty(), "{said}");
 }
 
+#[test]
+fn ranks_with_different_commands_are_refused() {
+    for (other, words) in [(["-m", "b"], "has `measure: b` where rank 0 has `measure: a`"), (["--n", "o"], "'--n'")] {
+        let second = [":", "-n", "1", CTMC, "solve", MODEL, "-c", "K=32"];
+        let output = launch(1, &[&second[4..], &["-m", "a"], &second, &other].concat());
+        let said = text(&output.stderr);
+        assert!(output.status.code() == Some(2) && said.contains(words) && output.stdout.is_empty(), "{said}");
+    }
+}
+
 /// Two network namespaces joined by a cable, which are removed with this.
 struct Network([String; 2]);
 
@@ -109,8 +119,14 @@ fn has_saved(folder: &Path) -> bool {
 #[test]
 #[ignore = "makes network namespaces, which takes root"]
 fn over_tcp_a_killed_rank_ends_the_job_and_it_resumes() {
-    let (network, folder) = (Network::new(), tempfile::tempdir().unwrap());
-    let arguments = ["transient", "-t", "300", MODEL, "-c", "K=44", "--threads", "1", "--json"];
+    let network = Network::new();
+    kill_and_resume(&network, ["transient", "-t", "300"]);
+    kill_and_resume(&network, ["solve", "--method", "gauss-seidel"]);
+}
+
+fn kill_and_resume(network: &Network, command: [&str; 3]) {
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = [&command[..], &[MODEL, "-c", "K=44", "--threads", "1", "--json"]].concat();
     let mut job = network.job(folder.path(), &arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     while !has_saved(folder.path()) {
         if job.try_wait().unwrap().is_some() {

@@ -119,6 +119,20 @@ fn a_chain_with_no_structure_is_swept_in_its_exact_order() {
 }
 
 #[test]
+fn ranks_that_take_different_passes_are_told() {
+    let outcomes = on_ranks(2, |ranks| {
+        let context = Context { threads: Some(1), ranks: Some(ranks.clone()), ..Context::default() };
+        let engine = Engine::new(&context, grid(&context, "20")?)?;
+        let mut x = engine.vector()?;
+        match ranks.rank() {
+            0 => engine.sweep(&Sweep::default(), &mut x),
+            _ => engine.product(&x, [], [], |_, [], []| Ok(())),
+        }
+    });
+    assert!(outcomes.into_iter().all(|outcome| outcome.unwrap_err().to_string().contains("out of step")));
+}
+
+#[test]
 fn ranks_may_own_nothing() {
     check(&|context| grid(context, "1"), 3, 1, false);
 }

@@ -48,12 +48,22 @@ impl From<&Error> for Status {
 
 fn main() -> ExitCode {
     let launch = Launch::of_environment();
-    let outcome = Arguments::try_parse().map(|Arguments { command }| launch.run(&|ranks| dispatch(&command, ranks)));
+    let arguments = Arguments::try_parse();
+    // A rank with wrong arguments joins the others too, or they would wait for it for ever.
+    let outcome = launch.run(&|ranks| {
+        if let Some(ranks) = ranks {
+            ranks.check_same(&format!("version: {}\n{}", env!("CARGO_PKG_VERSION"), identity::of_command()?))?;
+        }
+        arguments.as_ref().map_or(Ok(Status::Usage), |arguments| dispatch(&arguments.command, ranks))
+    });
     // Rank 0 speaks for all. A launcher would end it as soon as another rank exited with a failure.
     if launch.rank > 0 {
         return ExitCode::SUCCESS;
     }
-    let status = outcome.unwrap_or_else(|usage| usage.exit()).unwrap_or_else(|error| {
+    if let (Err(usage), Ok(_)) = (arguments, &outcome) {
+        usage.exit();
+    }
+    let status = outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough, and needs no telling.
         if !matches!(&error, Error::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe) {
             let _ = writeln!(io::stderr(), "error: {error}");

@@ -14,10 +14,10 @@ use std::ptr::NonNull;
 
 pub fn run(launch: Launch, work: Work<'_>) -> Result<Status> {
     // With more ranks than cores Open MPI would yield at every poll, even between two tiles. Ranks sleep instead.
-    suggest("OMPI_MCA_mpi_yield_when_idle", "0");
-    // On one machine it need not spend a quarter of a second looking for network cards.
-    if std::env::var("OMPI_COMM_WORLD_LOCAL_SIZE") == Ok(launch.count.to_string()) {
-        suggest("OMPI_MCA_pml", "ob1");
+    const YIELDING: &str = "OMPI_MCA_mpi_yield_when_idle";
+    if std::env::var_os(YIELDING).is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(YIELDING, "0") };
     }
     let (universe, threading) = mpi::initialize_with_threading(Threading::Serialized).expect("MPI starts only here");
     let world = universe.world();
@@ -47,20 +47,12 @@ pub fn run(launch: Launch, work: Work<'_>) -> Result<Status> {
         }
         Ok(outcome) => {
             drop(joined);
-            // SAFETY: the job has ended on all ranks, and nothing uses the window's memory any more.
             if let Some(window) = &mut window {
+                // SAFETY: the job has ended on all ranks, and nothing uses the window's memory any more.
                 unsafe { ffi::MPI_Win_free(window) };
             }
             outcome
         }
-    }
-}
-
-/// Sets a variable that the user has not.
-fn suggest(name: &str, value: &str) {
-    if std::env::var_os(name).is_none() {
-        // SAFETY: there is no other thread yet.
-        unsafe { std::env::set_var(name, value) };
     }
 }
 

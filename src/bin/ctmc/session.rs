@@ -169,7 +169,7 @@ pub fn with_matrix_options(mut input: Input, common: &Common) -> Input {
 }
 
 /// Splits `NAME=FILE`. A file alone is named by its stem.
-fn named_file(text: &str) -> (&str, &Path) {
+pub fn named_file(text: &str) -> (&str, &Path) {
     let stem = || Path::new(text).file_stem().and_then(|stem| stem.to_str()).unwrap_or(text);
     text.split_once('=').map_or_else(|| (stem(), Path::new(text)), |(name, path)| (name, Path::new(path)))
 }
