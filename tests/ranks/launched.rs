@@ -48,6 +48,15 @@ fn three_ranks_answer_once_and_write_one_file() {
 }
 
 #[test]
+fn ranks_reduce_to_one_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let small = format!("{}/small", folder.path().display());
+    let reduced = json(&launch(3, &["reduce", MODEL, "-c", "K=32", "-o", &small, "--json"]));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1, "{reduced}");
+    assert_eq!(json(&launch(2, &["compare", MODEL, &small, "-c", "K=32", "--json"]))["equivalent"], true);
+}
+
+#[test]
 fn a_fault_on_one_rank_is_told_once() {
     let output = launch(3, &["solve", MODEL, "-c", "K=32", "-m", "1/(3*K-a-b-c)"]);
     let said = text(&output.stderr);

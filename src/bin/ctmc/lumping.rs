@@ -68,7 +68,7 @@ pub fn reduce(reduce: &Reduce) -> Result<Job<'_>> {
         Solver::check_store_path(&reduce.output)?;
         let map = reduce.map.as_ref().map(|path| DistributionFile::create_for(solver, path)).transpose()?;
         let reduction = solver.reduce(chain, properties.clone().map(|it| it.constants(turn.constants)).as_ref())?;
-        solver.save(&reduction.chain, &reduce.output)?;
+        solver.merge(&reduction.chain, &reduce.output)?;
         map.map(|file| solver.write_map(&reduction, file)).transpose()?;
         let reduced = Reduced { original_states: reduction.original_states, drift: reduction.drift };
         Ok(Run { reduced: Some(reduced), ..run_of(Outcome::Proved(solver.build(&reduction.chain)?)) })

@@ -88,9 +88,9 @@ fn dispatch(command: &Command, ranks: Option<&Arc<Ranks>>) -> ctmc::Result<Statu
         Command::Info(info) => return session::run(job::info(info), ranks),
         Command::Export(write) => return session::run(job::export(write), ranks),
         Command::Merge(write) => return session::run(job::merge(write), ranks),
+        Command::Reduce(reduce) => return session::run(lumping::reduce(reduce)?, ranks),
         // Rank 0 does the rest alone.
         _ if ranks.is_some_and(|ranks| ranks.rank() > 0) => return Ok(Status::Success),
-        Command::Reduce(reduce) => return session::run(lumping::reduce(reduce)?, None),
         Command::Compare(compare) => return session::run(lumping::compare(compare)?, None),
         Command::Examples { name: Some(name) } => Example::named(name.trim_start_matches("example:"))?.text.into(),
         Command::Examples { name: None } => examples().to_string().into_bytes(),
