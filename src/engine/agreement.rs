@@ -35,7 +35,7 @@ impl Engine {
     /// For work that may fail on some ranks only, and whose failure the caller survives.
     pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(halo) = self.halo() else { return work() };
-        let before = self.passes();
+        let before = self.driver.passes.load(Relaxed);
         halo.split.ranks.together(work).inspect_err(|_| self.driver.passes.store(before, Relaxed))
     }
 

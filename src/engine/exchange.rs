@@ -11,6 +11,7 @@ use super::vector::Shared;
 use crate::error::Result;
 use crate::ranks::{Letter, Ranks, Step};
 use crate::simd::vectorised;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -21,6 +22,9 @@ const MOST_HELD: usize = 24;
 /// Marks the slot of a parcel of new values.
 const FRESH: u32 = 1 << 31;
 
+/// Whether the pass works on any of these states. All ranks say the same.
+type Wanted<'a> = &'a (dyn Fn(Range<u64>) -> bool + Sync);
+
 pub struct Exchange<'a> {
     halo: &'a Halo,
     ranks: &'a Ranks,
@@ -29,6 +33,7 @@ pub struct Exchange<'a> {
     direction: Option<Direction>,
     old: &'a Route,
     fresh: Option<&'a Route>,
+    wanted: Wanted<'a>,
     state: Mutex<State>,
 }
 
@@ -60,16 +65,21 @@ enum Age {
 impl<'a> Exchange<'a> {
     /// For a pass that gathers from `vectors`, and sweeps the only one if it has a direction.
     pub fn new(halo: &'a Halo, vectors: &'a [Shared<'a>], direction: Option<Direction>) -> Self {
+        Self::within(halo, vectors, direction, &|_| true)
+    }
+
+    /// For such a pass that leaves out the tiles that are not `wanted`, and needs nothing for them.
+    pub fn within(halo: &'a Halo, vectors: &'a [Shared<'a>], direction: Option<Direction>, wanted: Wanted<'a>) -> Self {
+        let arrival = |parcel: &Parcel| if wanted(parcel.readers.clone()) { Arrival::Awaited } else { Arrival::Placed };
         let (ranks, (old, fresh)) = (&*halo.split.ranks, halo.routes(direction));
-        let awaited =
-            |route: Option<&Route>| route.iter().flat_map(|it| &it.incoming).map(|_| Arrival::Awaited).collect();
+        let awaited = |route: Option<&Route>| route.iter().flat_map(|it| &it.incoming).map(arrival).collect();
         let state = State {
             unfinished: fresh.iter().flat_map(|route| &route.outgoing).map(|parcel| parcel.tiles.len()).collect(),
             incoming: [Some(old), fresh].map(awaited),
             ..State::default()
         };
         let step = ranks.begin().of_kind(direction.map_or(1 + vectors.len() as u8, |direction| direction as u8));
-        Self { halo, ranks, step, vectors, direction, old, fresh, state: Mutex::new(state) }
+        Self { halo, ranks, step, vectors, direction, old, fresh, wanted, state: Mutex::new(state) }
     }
 
     /// Waits until `tile` may run. False if the pass stops first.
@@ -104,14 +114,16 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// Waits until all old values are in place, and all of this rank's are on their way.
+    /// Waits until all values are in place, and all of this rank's are on their way.
     pub fn complete(&self) -> Result<()> {
         self.ranks.wait(self.step, 1, &mut || {
             let state = &mut *lock(&self.state);
             self.advance(state, None)?;
             let mut all_placed = true;
-            for slot in 0..self.old.incoming.len() {
-                all_placed &= self.place(state, Age::Old, slot)?;
+            for age in [Age::Old, Age::Fresh] {
+                for slot in 0..state.incoming[age as usize].len() {
+                    all_placed = all_placed && self.place(state, age, slot)?;
+                }
             }
             Ok(all_placed && state.old_sent == self.old.outgoing.len())
         })?;
@@ -166,6 +178,9 @@ impl<'a> Exchange<'a> {
     }
 
     fn send(&self, parcel: &Parcel, mark: u32, state: &mut State) -> Result<()> {
+        if !(self.wanted)(parcel.readers.clone()) {
+            return Ok(());
+        }
         let State { copy, packed, .. } = state;
         packed.clear();
         for vector in self.vectors {

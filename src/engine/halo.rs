@@ -41,6 +41,8 @@ pub struct Parcel {
     pub tiles: Range<usize>,
     pub stretches: Vec<Range<u64>>,
     pub entries: u64,
+    /// The states from the first to the last of the reader's tiles that may need it.
+    pub readers: Range<u64>,
     /// The first of the reader's tiles to need its old values.
     first_reader: Turn,
 }
@@ -117,7 +119,9 @@ impl Route {
 
         let mut incoming: Vec<Parcel> = Vec::new();
         for (peer, run) in split.runs(0..read.len()).filter(|(owner, _)| *owner != split.ranks.rank()) {
-            for (tile, first_reader) in run.clone().filter_map(|tile| Some((tile, first_of(read[tile]?)))) {
+            for (tile, (low, high)) in run.clone().filter_map(|tile| Some((tile, read[tile]?))) {
+                let (first_reader, readers) =
+                    (first_of((low, high)), tiling.columns(low).start..tiling.columns(high).end);
                 let stretches = stretches(wanted, tiling.columns(tile));
                 let entries: u64 = stretches.iter().map(|stretch| stretch.end - stretch.start).sum();
                 let slot = incoming.len() as u32;
@@ -130,10 +134,19 @@ impl Route {
                             && last.entries + entries <= MAX_TILE =>
                     {
                         (last.tiles.end, last.entries) = (tile + 1, last.entries + entries);
+                        last.readers = last.readers.start.min(readers.start)..last.readers.end.max(readers.end);
                         last.first_reader = last.first_reader.min(first_reader);
                         last.stretches.extend(stretches);
                     }
-                    _ => incoming.push(Parcel { peer, slot, tiles: tile..tile + 1, stretches, entries, first_reader }),
+                    _ => incoming.push(Parcel {
+                        peer,
+                        slot,
+                        tiles: tile..tile + 1,
+                        stretches,
+                        entries,
+                        readers,
+                        first_reader,
+                    }),
                 }
             }
         }

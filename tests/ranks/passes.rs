@@ -5,6 +5,7 @@ use ctmc::context::{Budget, Context};
 use ctmc::engine::{Direction, Engine, Sweep, Vector};
 use ctmc::store::Matrix;
 use ctmc::{Buffers, Communicator, Loopback, Ranks, Result, generate, prism, rows};
+use std::ops::Range;
 use std::sync::Arc;
 
 type Make<'a> = &'a (dyn Fn(&Context) -> Result<Arc<Matrix>> + Sync);
@@ -38,6 +39,12 @@ fn course(context: &Context, make: Make<'_>, on_disk: bool) -> Result<Vec<Vec<f6
     engine.write(&mut x, 0, &start)?;
     for direction in [Direction::Forward, Direction::Forward, Direction::Backward, Direction::Forward] {
         engine.sweep(&Sweep { direction, ..Sweep::default() }, &mut x)?;
+        seen.push(whole(&x)?);
+    }
+    let middle = engine.states() / 3..engine.states() / 2;
+    for direction in [Direction::Backward, Direction::Forward] {
+        let wanted = |states: Range<u64>| states.start < middle.end && middle.start < states.end;
+        engine.sweep_where(&Sweep { direction, ..Sweep::default() }, &mut x, &wanted)?;
         seen.push(whole(&x)?);
     }
     engine.product(&x, [&mut y], [], |flows, [y], []| {
