@@ -43,7 +43,8 @@ impl Engine {
 
     /// Whether `sweep_where` costs nothing for the tiles that it leaves out.
     pub fn skips_cheaply(&self) -> bool {
-        self.halo().is_none() && self.driver.is_all_unpacked()
+        // If the ranks cannot agree, the next pass says why.
+        self.everywhere(self.driver.is_all_unpacked()).unwrap_or(false)
     }
 
     /// `sweep`, over the tiles that are `wanted`. It counts as that part of a pass.
@@ -53,13 +54,16 @@ impl Engine {
             Source::None => Vec::new(),
             Source::Flow { vector, .. } | Source::Level { vector, .. } => self.share_all(&[vector]),
         };
-        let exchange = self.halo().map(|halo| Exchange::new(halo, std::slice::from_ref(&x), Some(sweep.direction)));
-        let skipped = &self.skipped;
+        let exchange =
+            self.halo().map(|halo| Exchange::within(halo, std::slice::from_ref(&x), Some(sweep.direction), wanted));
+        // Those of all ranks, since the passes steer the methods.
+        let tiling = self.matrix().tiling();
+        let skipped = (0..tiling.tiles()).map(|tile| tiling.columns(tile)).filter(|states| !wanted(states.clone()));
+        self.skipped.fetch_add(skipped.map(|states| states.end - states.start).sum(), Ordering::Relaxed);
         let expect_reads = |descending| source.iter().chain([&x]).for_each(|vector| vector.expect_reads(descending));
         expect_reads(sweep.direction == Direction::Backward);
         self.driver.prepare(Order::Wavefront(sweep.direction)).run(exchange.as_ref(), &|_, tile, workspace| {
             if !wanted(tile.columns()) {
-                skipped.fetch_add(tile.width() as u64, Ordering::Relaxed);
                 return Ok(());
             }
             let operands = workspace.windows[0].operands(tile, x)?;

@@ -47,7 +47,9 @@ pub struct Focus {
 impl Focus {
     /// A better focus, if the latest changes show one. `largest` is the largest of them.
     pub fn revised(&self, changes: &Changes, largest: f64) -> Option<Self> {
-        let part: Vec<_> = changes.at_least(SETTLED * largest).collect();
+        let mut part: Vec<_> = changes.at_least(SETTLED * largest).collect();
+        // Those of several ranks come rank by rank.
+        part.sort_unstable_by_key(|states| states.start);
         let rounds = match changes.0.len() / part.len().max(1) {
             0 | 1 => 0,
             afforded => MOST_ROUNDS.min(afforded as u64),
