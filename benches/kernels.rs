@@ -103,43 +103,51 @@ fn time_kernels(engine: &Engine) -> Outcome<[f64; 4]> {
     Ok([forward, backward, step, product])
 }
 
-/// Reads all of a file past the page cache, in large pieces on two threads.
+/// Reads all of a file past the page cache, in large pieces on two threads, into small or `huge` pages.
 #[cfg(target_os = "linux")]
-fn read_directly(path: &Path) -> Outcome<()> {
+fn read_directly(path: &Path, huge: bool) -> Outcome<()> {
     use std::os::unix::fs::{FileExt, OpenOptionsExt};
     const PIECE: u64 = 8 << 20;
     let file = std::fs::File::options().read(true).custom_flags(libc::O_DIRECT).open(path)?;
     let read = |first: u64| {
-        let mut buffer = memmap2::MmapMut::map_anon(PIECE as usize)?;
+        let mut buffer =
+            if huge { ctmc::store::stream::new_buffer(PIECE)? } else { memmap2::MmapMut::map_anon(PIECE as usize)? };
         (first..file.metadata()?.len())
             .step_by(2 * PIECE as usize)
-            .try_for_each(|at| file.read_at(&mut buffer, at).map(drop))
+            .try_for_each(|at| file.read_at(&mut buffer[..PIECE as usize], at).map(drop))
     };
     let (even, odd) = rayon::join(|| read(0), || read(PIECE));
     Ok(even.and(odd)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn read_directly(_: &Path) -> Outcome<()> {
+fn read_directly(_: &Path, _: bool) -> Outcome<()> {
     Err("direct reads need Linux".into())
 }
 
-/// The three take turns, since a disk's speed drifts.
+/// The measurements take turns, since a disk's speed drifts.
 fn time_streaming(context: &Context, store: Store, cap: u64) -> Outcome<()> {
     let folder = tempfile::tempdir_in(context.scratch_folder())?;
     let (path, capped) = (folder.path().join("store"), Context { memory: Budget::new(cap), ..Context::default() });
     store.save(context, &path)?;
     let engines = [Engine::new(context, store.matrix)?, Engine::new(&capped, Store::open(&capped, &path)?.matrix)?];
-    let (mut vectors, mut best) = ([ones(&engines[0])?, ones(&engines[1])?], [f64::INFINITY; 3]);
+    let (mut vectors, mut best) = ([ones(&engines[0])?, ones(&engines[1])?], [f64::INFINITY; 4]);
     for _ in 0..5 {
         for ((engine, x), best) in engines.iter().zip(&mut vectors).zip(&mut best) {
             *best = best.min(fastest(1, || Ok(engine.sweep(&Sweep::default(), x)?))?);
         }
-        best[2] = best[2].min(fastest(1, || read_directly(&path))?);
+        for (huge, best) in [false, true].into_iter().zip(&mut best[2..]) {
+            *best = best.min(fastest(1, || read_directly(&path, huge))?);
+        }
     }
-    let ([memory, streamed, read], megabytes) = (best, path.metadata()?.len() >> 20);
-    println!("  reading {megabytes} MiB {read:.3} s, a sweep in memory {memory:.3} s, streamed {streamed:.3} s");
-    println!("  streaming takes {:.2} times the longer of the two", streamed / memory.max(read));
+    let ([memory, streamed, small, huge], megabytes) = (best, path.metadata()?.len() >> 20);
+    println!("  a sweep takes {memory:.3} s in memory, and {streamed:.3} s streamed from {megabytes} MiB");
+    for (pages, read) in [("small", small), ("huge", huge)] {
+        let ratio = streamed / memory.max(read);
+        println!(
+            "  reading into {pages} pages takes {read:.3} s, and streaming {ratio:.2} times the longer of the two"
+        );
+    }
     Ok(())
 }
 

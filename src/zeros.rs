@@ -8,7 +8,15 @@ use memmap2::MmapMut;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Faults on small pages would take as long as the work on them. The system may give those anyway.
+pub fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
+    let pages = MmapMut::map_anon(bytes)?;
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise(memmap2::Advice::HugePage);
+    Ok(pages)
+}
 
 /// Aligned to a cache line. Its owner reserves the memory.
 pub struct Zeros<T> {
@@ -41,11 +49,7 @@ impl<T: Pod> Zeros<T> {
         } else {
             let refused =
                 |error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64)));
-            let pages = MmapMut::map_anon(footprint).map_err(refused)?;
-            // Faults on small pages would take as long as the work on them. The advice is only a hint.
-            #[cfg(target_os = "linux")]
-            let _ = pages.advise(memmap2::Advice::HugePage);
-            Place::Mapped(pages)
+            Place::Mapped(huge_pages(footprint).map_err(refused)?)
         };
         Ok(Self { place, bytes, element: PhantomData })
     }

@@ -6,6 +6,7 @@ mod storage;
 
 pub use storage::{Buffer, Positioned, Request, Storage, open_storage};
 
+use crate::zeros::{HUGE_PAGE, huge_pages};
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -13,6 +14,17 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 
 /// Direct reads start and end at multiples of this, which suits every common device.
 pub const ALIGNMENT: u64 = 4096;
+
+/// The memory of a buffer for extents of up to so many bytes. One of half a huge page gets whole ones.
+pub fn buffer_bytes(extent: u64) -> u64 {
+    let (bytes, huge_page) = (extent + 2 * ALIGNMENT, HUGE_PAGE as u64);
+    if 2 * bytes < huge_page { bytes } else { bytes.next_multiple_of(huge_page) }
+}
+
+/// A direct read into huge pages is one transfer, and can be twice as fast as one for each small page.
+pub fn new_buffer(extent: u64) -> io::Result<Buffer> {
+    huge_pages(buffer_bytes(extent) as usize)
+}
 
 /// A block's bytes, somewhere in a buffer.
 pub struct Delivery {
