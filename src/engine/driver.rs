@@ -9,7 +9,7 @@ use super::supply::Supply;
 use super::workspace::Workspaces;
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
-use crate::store::stream::{ALIGNMENT, Buffer, Storage, Stream};
+use crate::store::stream::{Buffer, Storage, Stream, buffer_bytes, new_buffer};
 use crate::store::{Cached, MAX_TILE, Matrix, Tile};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -61,7 +61,7 @@ impl Driver {
         let halo = matrix.split().map(|split| Halo::new(context, &matrix, split)).transpose()?;
         let (packed, unpacked) = matrix.largest_block();
         let blocks = matrix.blocks() as u64;
-        let per_buffer = if matrix.file().is_some() { packed + 2 * ALIGNMENT } else { 0 };
+        let per_buffer = if matrix.file().is_some() { buffer_bytes(packed) } else { 0 };
         let per_thread =
             UNPACKED_PER_THREAD.min(blocks + 1) * unpacked + TILES_PER_THREAD * 8 * MAX_TILE.min(matrix.states());
         let (workers, buffers) = match (matrix.transitions() + matrix.states()) / ENTRIES_PER_THREAD {
@@ -153,7 +153,7 @@ impl Prepared<'_> {
             idle.unwrap_or_else(|| Reading { storage: file.storage(*depth), buffers: Vec::new() });
         let refused = |error| Error::Resources(format!("cannot start reading the store: {error}"));
         while buffers.len() < *depth {
-            buffers.push(Buffer::map_anon((matrix.largest_block().0 + 2 * ALIGNMENT) as usize).map_err(refused)?);
+            buffers.push(new_buffer(matrix.largest_block().0).map_err(refused)?);
         }
         let stream = Stream::new(buffers);
         let outcome = std::thread::scope(|scope| {
