@@ -357,6 +357,16 @@ fn a_saved_reduction_refuses_what_it_did_not_keep() {
 }
 
 #[test]
+fn lumped_initial_states_keep_their_share() {
+    let (solver, mut chain) = (Solver::new(), load(&(machines(3, 2, "0.8") + " init x0+x1+x2<2 endinit")));
+    for _ in 0..2 {
+        chain = solver.reduce(&chain, None).unwrap().chain;
+        let solution = solver.transient(&chain, &[0.0], &Query::new()).unwrap().proved().unwrap();
+        assert!(solution.get("broken").unwrap().contains(0.75));
+    }
+}
+
+#[test]
 fn a_reward_structure_keeps_its_number() {
     let (solver, chain) = (Solver::new(), load(&(machines(2, 3, "0.8") + " rewards true : 7; endrewards")));
     let both = Properties::new().property("R{2}=? [I=0]").property("R{3}=? [I=0]");

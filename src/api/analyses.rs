@@ -7,6 +7,7 @@ use crate::bounds::{Bounds, ROUNDOFF, add_up, mul_up};
 use crate::engine::{Engine, Vector};
 use crate::error::{Error, Result};
 use crate::states::show_state;
+use crate::states::{Evaluated, StateFunction};
 use crate::store::{Initial, Store};
 use std::sync::Arc;
 use std::time::Instant;
@@ -143,7 +144,12 @@ impl<'a> Analysis<'a> {
         let engine = Arc::new(Engine::new(&solver.context, store.matrix.clone())?);
         let (mut uniform, mut origin_error) = (None, 0.0);
         if let Initial::Several(ranges) = &store.initial {
-            let count: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+            // In a reduced chain, one initial state may stand for several.
+            let lumped = store.vocabulary.starts().map(|starts| Evaluated::new(starts, &*store.states));
+            let count: u64 = match &lumped {
+                Some(starts) => engine.survey(starts, &|_, counts| Ok(counts.iter().sum::<f64>() as u64))?,
+                None => ranges.iter().map(|range| range.end - range.start).sum(),
+            };
             if count > 1 {
                 let text =
                     format!("each of the {count} initial states is taken as equally likely; `check` gives ranges");
@@ -151,6 +157,9 @@ impl<'a> Analysis<'a> {
             }
             origin_error = if count.is_power_of_two() { 0.0 } else { 2.0 * ROUNDOFF };
             engine.zip([uniform.insert(engine.vector()?)], [], |first, [out], []| {
+                if let Some(starts) = &lumped {
+                    return starts.fill(first, out).map(|()| out.iter_mut().for_each(|share| *share /= count as f64));
+                }
                 let end = first + out.len() as u64;
                 let later = &ranges[ranges.partition_point(|range| range.end <= first)..];
                 for range in later.iter().take_while(|range| range.start < end) {

@@ -1,7 +1,7 @@
 //! Where a chain is read from, and which reader that takes.
 
 use super::{Chain, Example, Solver};
-use crate::context::Key;
+use crate::context::{Context, Key};
 use crate::error::{AtPath, Error, Result};
 use crate::expr::Type;
 use crate::formats::{self, ImportOptions, InitialChoice, StateValues};
@@ -126,8 +126,8 @@ impl Solver {
         }
         input.refuse_additions("a model")?;
         let (name, text) = (path.display().to_string(), input.text.clone().map_or_else(|| read_text(path), Ok)?);
-        let compile = if petri::is_net_file(path) { compile_net } else { prism::compile };
-        let mut chain = Chain::of_model(compile(&name, &text, &input.constants)?, started);
+        let compile = if petri::is_net_file(path) { compile_net } else { prism::compile_in };
+        let mut chain = Chain::of_model(compile(&self.context, &name, &text, &input.constants)?, started);
         chain.key =
             self.context.checkpoint.is_some().then(|| Key::of(&(text, input.constants.iter().collect::<Vec<_>>())));
         Ok(chain)
@@ -167,7 +167,7 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn compile_net(name: &str, text: &str, constants: &Constants) -> Result<crate::Model> {
+fn compile_net(context: &Context, name: &str, text: &str, constants: &Constants) -> Result<crate::Model> {
     let value = |(constant, text): (&str, &str)| {
         let number = prism::expression(constant, text, &Vocabulary::default(), Type::Real)?.evaluate(&[]);
         let number =
@@ -176,7 +176,7 @@ fn compile_net(name: &str, text: &str, constants: &Constants) -> Result<crate::M
     };
     let values = constants.iter().map(value).collect::<Result<Vec<_>>>()?;
     let unused = RefCell::new(values.iter().map(|(constant, _)| constant).collect::<Vec<_>>());
-    let model = petri::compile(name, text, &|template| {
+    let model = petri::compile_in(&context.memory, name, text, &|template| {
         unused.borrow_mut().retain(|constant| *constant != template);
         values.iter().find(|(constant, _)| constant == template).map(|(_, value)| *value)
     })?;

@@ -194,10 +194,6 @@ impl<'a> Quotient<'a> {
             }
         }
         if counts.iter().any(|&count| count != 0 && count != counts[merged[0].start as usize]) {
-            self.chains.context().notice(
-                "unequal numbers of initial states were lumped: `check` gives the same ranges, \
-                 but a mean over the initial states weighs them differently",
-            );
             layout.add_counts(Definition::starts, (counts, held));
         }
         Ok(Initial::Several(merged))
