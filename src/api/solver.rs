@@ -77,7 +77,6 @@ impl Solver {
     /// Shares every job with the other ranks, which must make the same calls in the same order, from one thread.
     ///
     /// Call it after setting threads, memory and the observer. What was not set, the ranks on one machine share.
-    /// To reduce or compare chains, use a solver without ranks.
     pub fn ranks(mut self, ranks: Arc<Ranks>) -> Result<Self> {
         Arc::make_mut(&mut self.context).join(ranks)?;
         Ok(self)
