@@ -4,7 +4,9 @@ use crate::oracle::{Real, evolution, expectation};
 use crate::support::*;
 use ctmc::Bounds;
 use ctmc::analysis::{Enclosure, Goal, Origin, Reading, Until, transient, transient_per_state, until, until_per_state};
+use ctmc::context::Context;
 use ctmc::engine::Engine;
+use ctmc::methods::uniformization::{Dynamics, Leg, Start, Task, square};
 
 const FIRST: Origin<'static> = Origin::States(&[(0, 1.0)]);
 const READINGS: [Reading; 2] = [Reading::Instant, Reading::Cumulative];
@@ -156,4 +158,15 @@ fn bad_times_and_rewards_are_refused() {
     };
     assert!([-1.0, f64::NAN, f64::INFINITY].iter().all(|&time| refusal(time, 1.0).contains("a time must be")));
     assert!([f64::NAN, f64::INFINITY].iter().all(|&value| refusal(1.0, value).contains("not a finite number")));
+}
+
+#[test]
+fn squaring_heeds_the_time_limit_before_its_first_square() {
+    let matrix = ctmc::store::Matrix::from_triples(&Context::default(), 2, &[(0, 1, 1.0)]).unwrap();
+    let late = Context { deadline: Some(std::time::Instant::now()), ..Context::default() };
+    let chain = Engine::new(&late, matrix.into()).unwrap();
+    let task = Task { dynamics: Dynamics { engine: &chain, moving: None, backward: false }, probes: &[], keep: None };
+    // The step is 0.25, so this takes the series of the matrix and no square of it.
+    let leg = Leg { start: Start::States(&[(0, 1.0)]), stops: &[0.3], continues: false, tolerance: 1e-9 };
+    assert!(matches!(square(&task, leg), Err(ctmc::Error::TimeLimit)));
 }

@@ -10,12 +10,14 @@
 use super::dense::{Dense, Pair};
 use super::{Arrival, Dynamics, Estimate, Leg, Moment, Reading, Slack, Task, UNDERFLOW};
 use crate::bounds::{add_up, div_up, gamma, mul_up, two_sum};
-use crate::context::Progress;
+use crate::context::{Context, Progress};
 use crate::engine::Engine;
 use crate::error::Result;
 use serde::{Deserialize, Serialize};
 
 const MOST_STATES: u64 = 2048;
+/// Rows added between two looks at the clock.
+const STRETCH: usize = 4096;
 
 /// About how many nanoseconds `square` takes for Λt = `mean`, if the chain is small enough for it.
 pub fn squaring_cost(engine: &Engine, mean: f64) -> Option<f64> {
@@ -59,21 +61,22 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     let underflow = 16.0 * (n + terms) as f64 * dynamics.underflow();
     let moving = dynamics.moving.filter(|_| context.checkpoint.is_some()).map(|set| engine.digest(set)).transpose()?;
     let record = engine.resumable(|| ("squaring", dynamics.backward, leg.stops, terms, integrates, &powers[0], moving));
-    let mut ladder = record.restore(&mut [])?.unwrap_or_else(|| {
+    let first_level = || -> Result<Ladder> {
         let absolute = add_up(tail, underflow);
         let series_roundings = terms as u64 * (engine.matrix().largest_in_degree() + 8);
         let [_, integral] = short_time(&powers, step, step);
-        Ladder {
+        Ok(Ladder {
             level: 0,
-            matrix: if levels > 0 { entries.exponential(terms) } else { Dense::zeros(0) },
+            matrix: if levels > 0 { entries.exponential(context, terms)? } else { Dense::zeros(0) },
             relative: 2.0 * terms as f64 * operation,
             absolute,
             integral: integrates.then_some(integral),
             // The part of each stop that is shorter than a step comes first.
             stops: leg.stops.iter().map(|time| short_time(&powers, time % step, step)).collect(),
             slack: Slack::new(gamma(series_roundings + 8), absolute, 4.0 * absolute),
-        }
-    });
+        })
+    };
+    let mut ladder = record.restore(&mut [])?.map_or_else(first_level, Ok)?;
 
     while ladder.level < levels {
         let next = if ladder.level + 1 < levels { ladder.matrix.squared(context) } else { Ok(Dense::zeros(0)) };
@@ -201,14 +204,17 @@ impl Entries {
     }
 
     /// exp(B − I) up to the term of degree `terms`, by Horner's rule.
-    fn exponential(&self, terms: usize) -> Dense {
+    fn exponential(&self, context: &Context, terms: usize) -> Result<Dense> {
         let mut sum = Dense::zeros(self.states);
         for k in (1..=terms + 1).rev() {
             let mut next = Dense::diagonal(self.states, Pair::INVERSE_E);
             let inverse = Pair::inverse(k as f64);
-            self.entries.iter().for_each(|&(from, to, entry)| next.add_row(from, entry.times(inverse), &sum, to));
+            for stretch in self.entries.chunks(STRETCH) {
+                context.keep_going()?;
+                stretch.iter().for_each(|&(from, to, entry)| next.add_row(from, entry.times(inverse), &sum, to));
+            }
             sum = next.normalised();
         }
-        sum
+        Ok(sum)
     }
 }
