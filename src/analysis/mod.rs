@@ -1,5 +1,6 @@
 //! Questions about a chain, answered with proved bounds.
 
+mod endless;
 mod query;
 
 pub mod direct;

@@ -275,3 +275,18 @@ fn iterations_stay_honest_on_stiff_chains_and_near_the_rounding_floor() {
         }
     }
 }
+
+#[test]
+fn every_method_says_why_a_total_of_both_signs_has_no_value() {
+    let chain = engine(3, &[(0, 1, 1.0), (1, 2, 1.0), (2, 1, 1.0)]);
+    let (everywhere, swing) = (set_of(&chain, |_| true), function_of(|state| [0.0, 1.0, -1.0][state]));
+    let question = Question::Accumulates(Measure { function: &swing, indicator: false });
+    for method in [Method::Direct, Method::Auto, Method::GaussSeidel] {
+        let goal = Goal { precision: 1e-6, method, distribution: false };
+        let one = analysis::until_exit(&chain, Origin::States(&[(0, 1.0)]), &everywhere, &[question], goal).unwrap();
+        let each = analysis::until_exit_per_state(&chain, &everywhere, question, goal).unwrap();
+        for shortfall in [one.shortfall, each.shortfall] {
+            assert!(shortfall.is_some_and(|why| why.to_string().contains("both signs")), "{method:?}");
+        }
+    }
+}

@@ -2,7 +2,8 @@
 
 use super::METHOD;
 use super::effort::{Attempt, escalate};
-use super::weights::{Weights, combine, endless, for_each_exit, no_rewards, rewards_of, signs};
+use super::weights::{Weights, combine, for_each_exit, no_rewards, rewards_of, signs};
+use crate::analysis::endless::{endless, undefined};
 use crate::analysis::{Enclosure, Goal, Measure, Question, Shortfall};
 use crate::bounds::Bounds;
 use crate::elimination::{Buffer, Magnitude, Product, Solution, Solver, System, Wide};
@@ -91,10 +92,13 @@ fn accumulates(
     let system = System::load(engine, &finite)?;
     let rewards = rewards_of(engine, measure, &system.nodes)?;
     let expected = Expected::new(engine, solver, system, &finite, &rewards)?;
-    enclose(engine, &|state| match endless(for_ever[0].contains(state), for_ever[1].contains(state)) {
-        Some(bounds) => (bounds, bounds.is_exact()),
+    let mut found = enclose(engine, &|state| match endless(for_ever[0].contains(state), for_ever[1].contains(state)) {
+        Some(bounds) => (bounds, true),
         None => combine(expected.at(state).unwrap_or_default(), None, goal.precision),
-    })
+    })?;
+    let is_undefined = for_ever[0].iter().any(|state| for_ever[1].contains(state));
+    found.shortfall = found.shortfall.or(is_undefined.then(undefined));
+    Ok(found)
 }
 
 /// From each state of a set, the expectations of two non-negative parts.

@@ -3,7 +3,8 @@
 use super::METHOD;
 use super::effort::{Attempt, escalate};
 use super::from_each::enclose;
-use super::weights::{Weights, combine, endless, for_each_start, signs, stationary_means};
+use super::weights::{Weights, combine, for_each_start, signs, stationary_means};
+use crate::analysis::endless::{endless, undefined};
 use crate::analysis::{Absorption, Answer, Enclosure, Fate, Goal, Measure, Origin, Question, Shortfall};
 use crate::bounds::Bounds;
 use crate::elimination::{Magnitude, Solver, Wide};
@@ -86,12 +87,15 @@ pub fn until_exit(
             Question::Accumulates(measure) => {
                 let [gains, losses] = signs(engine, measure, &course.classes.recurrent)?;
                 match endless(!gains.is_empty(), !losses.is_empty()) {
-                    Some(bounds) => Ok((bounds, bounds.is_exact())),
+                    Some(bounds) => Ok((bounds, true)),
                     None => integral(engine, &times, measure, goal),
                 }
             }
         };
-        answer(engine, questions.iter().map(reply).collect::<Result<_>>()?, Some(&times), goal)
+        let mut found = answer(engine, questions.iter().map(reply).collect::<Result<_>>()?, Some(&times), goal)?;
+        let is_undefined = found.values.iter().any(|&value| Some(value) == endless(true, true));
+        found.shortfall = found.shortfall.or(is_undefined.then(undefined));
+        Ok(found)
     })
 }
 

@@ -306,13 +306,3 @@ pub(super) fn signs(engine: &Engine, measure: Measure<'_>, recurrent: &StateSet)
     })?;
     Ok(signs)
 }
-
-/// The integral on paths that may gain for ever, or lose for ever; none if they do neither.
-pub(super) fn endless(gains: bool, losses: bool) -> Option<Bounds> {
-    match (gains, losses) {
-        (false, false) => None,
-        (true, false) => Some(Bounds::exact(f64::INFINITY)),
-        (false, true) => Some(Bounds::exact(f64::NEG_INFINITY)),
-        (true, true) => Some(Bounds::between(f64::NEG_INFINITY, f64::INFINITY)),
-    }
-}

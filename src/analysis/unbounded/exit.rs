@@ -6,7 +6,8 @@ use super::occupancy::{Integral, Occupancy};
 use super::pursuit::{Aim, Finish, HandOver, Round, Study, Verdict, pursue};
 use super::region::Region;
 use super::start::{Start, common, without};
-use crate::analysis::query::{Absorption, Answer, Fate, Goal, Measure, Origin, Question, Shortfall};
+use crate::analysis::endless::{endless, undefined};
+use crate::analysis::query::{Absorption, Answer, Fate, Goal, Measure, Origin, Question};
 use crate::bounds::Bounds;
 use crate::engine::{Engine, StateSet};
 use crate::error::Result;
@@ -85,11 +86,6 @@ pub fn part(function: &dyn StateFunction, sign: f64) -> impl StateFunction {
     }
 }
 
-/// Why a reward that grows without bound in both directions has no value.
-pub fn undefined() -> Shortfall {
-    Shortfall::Stalled("the reward accumulates for ever with both signs, so its total is not defined".into())
-}
-
 pub fn until_exit(
     engine: &Engine,
     origin: Origin<'_>,
@@ -121,19 +117,17 @@ pub fn until_exit(
                 known
             }
             Question::Accumulates(measure) => {
-                let endless = |sign| {
+                let earns = |sign| {
                     Result::Ok(
                         !trapped.is_empty()
                             && !common(engine, &of_sign(engine, measure.function, sign)?, &trapped)?.is_empty(),
                     )
                 };
-                let known = match (endless(1.0)?, endless(-1.0)?) {
-                    (true, true) => Some(ANYTHING),
-                    (true, false) => Some(Bounds::exact(f64::INFINITY)),
-                    (false, true) => Some(Bounds::exact(f64::NEG_INFINITY)),
-                    (false, false) => common(engine, &engine.states_where(measure.function)?, &transient)?
+                let known = match endless(earns(1.0)?, earns(-1.0)?) {
+                    None => common(engine, &engine.states_where(measure.function)?, &transient)?
                         .is_empty()
                         .then(Bounds::default),
+                    known => known,
                 };
                 measures.extend(known.is_none().then_some(measure));
                 known

@@ -6,12 +6,13 @@
 
 use super::classes::BYTES_PER_CLASS;
 use super::excursion::{Excursion, find_well};
-use super::exit::{self, of_sign, part, undefined};
+use super::exit::{self, of_sign, part};
 use super::long_run::{self, LongRun};
 use super::occupancy::{Integral, Occupancy, Weight, widest};
 use super::pursuit::{Aim, Finish, HandOver, LOWEST_FLOOR, Round, Study, Trouble, Verdict, pursue};
 use super::setting::{Drive, LEVEL, Setting};
 use super::start::{Start, common, without};
+use crate::analysis::endless::undefined;
 use crate::analysis::query::{Answer, Enclosure, Goal, Measure, Origin, Question};
 use crate::bounds::{Bounds, add_down, add_up, gamma};
 use crate::engine::{Engine, StateSet, Vector};
