@@ -2,6 +2,7 @@
 
 mod endless;
 mod query;
+mod sets;
 
 pub mod direct;
 

@@ -16,7 +16,6 @@ pub use per_state::{transient_per_state, until_per_state};
 pub use reach::{Until, until};
 
 use super::Origin;
-use crate::engine::{Engine, StateSet};
 use crate::error::{Error, Result};
 use crate::methods::uniformization::{Slack, Start};
 
@@ -42,18 +41,4 @@ fn start_of(origin: Origin<'_>) -> Start<'_> {
         Origin::States(states) => Start::States(states),
         Origin::Vector(vector) => Start::Vector(vector, Slack::NONE),
     }
-}
-
-/// The states that are not in `set`.
-fn outside(engine: &Engine, set: &StateSet) -> Result<StateSet> {
-    let mut rest = set.duplicate(engine.context())?;
-    rest.complement();
-    Ok(rest)
-}
-
-/// The states of `set` that are not in `other`.
-fn without(engine: &Engine, set: &StateSet, other: &StateSet) -> Result<StateSet> {
-    let mut rest = set.duplicate(engine.context())?;
-    rest.subtract(other);
-    Ok(rest)
 }

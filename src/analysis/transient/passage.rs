@@ -2,7 +2,8 @@
 
 use super::effort::{Effort, MET, bearable_in_probability, share};
 use super::reach::{Race, Until};
-use super::{in_order, outside, start_of};
+use super::{in_order, start_of};
+use crate::analysis::sets::outside;
 use crate::analysis::{Goal, Measure, Origin, Question, Shortfall, until_exit};
 use crate::bounds::Bounds;
 use crate::engine::{Engine, StateSet};

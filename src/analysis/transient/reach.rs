@@ -6,7 +6,8 @@
 use super::effort::{Effort, bearable_in_probability, share};
 use super::horizon::{Limit, ONE_LEG, follow};
 use super::measures::within_time;
-use super::{check_time, outside, start_of, without};
+use super::{check_time, start_of};
+use crate::analysis::sets::{outside, without};
 use crate::analysis::{Answer, Goal, Origin, Question, long_run_enclosure, until_exit};
 use crate::bounds::Bounds;
 use crate::engine::{Engine, StateSet};

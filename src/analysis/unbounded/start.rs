@@ -66,17 +66,3 @@ impl<'a> Start<'a> {
         Ok(reached)
     }
 }
-
-/// The states of `set` that are not in `other`.
-pub fn without(engine: &Engine, set: &StateSet, other: &StateSet) -> Result<StateSet> {
-    let mut rest = set.duplicate(engine.context())?;
-    rest.subtract(other);
-    Ok(rest)
-}
-
-/// The states that are in both sets.
-pub fn common(engine: &Engine, set: &StateSet, other: &StateSet) -> Result<StateSet> {
-    let mut both = set.duplicate(engine.context())?;
-    both.intersect(other);
-    Ok(both)
-}
