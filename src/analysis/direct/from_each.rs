@@ -92,10 +92,11 @@ fn accumulates(
     let system = System::load(engine, &finite)?;
     let rewards = rewards_of(engine, measure, &system.nodes)?;
     let expected = Expected::new(engine, solver, system, &finite, &rewards)?;
-    let mut found = enclose(engine, &|state| match endless(for_ever[0].contains(state), for_ever[1].contains(state)) {
-        Some(bounds) => (bounds, true),
-        None => combine(expected.at(state).unwrap_or_default(), None, goal.precision),
-    })?;
+    let mut found =
+        enclose(engine, &|state| match endless(for_ever[0].contains(state), for_ever[1].contains(state)) {
+            Some(bounds) => (bounds, true),
+            None => combine(expected.at(state).unwrap_or_default(), None, goal.precision),
+        })?;
     let is_undefined = for_ever[0].iter().any(|state| for_ever[1].contains(state));
     found.shortfall = found.shortfall.or(is_undefined.then(undefined));
     Ok(found)

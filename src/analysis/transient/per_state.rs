@@ -3,12 +3,12 @@
 //! A measure is split into two non-negative parts, which are solved one after the other. The graph
 //! says where each is zero, and every other value has to meet the precision, however small it is.
 
+use super::check_time;
 use super::effort::{Effort, MET};
 use super::forecast::middle;
 use super::horizon::{Limit, follow};
 use super::measures::{ranges_of, values_of};
 use super::reach::{Race, Until};
-use super::check_time;
 use crate::analysis::sets::outside;
 use crate::analysis::{Enclosure, Goal, Measure, Question, long_run_per_state, until_exit_per_state};
 use crate::bounds::Bounds;
