@@ -193,13 +193,9 @@ impl Schedule {
 }
 
 impl Diagram {
-    /// Compiles the events. Relations made before mean nothing afterwards.
-    pub fn schedule(&mut self, keeps_rates: bool) -> Schedule {
-        self.schedule_first(self.system.actions.len(), keeps_rates)
-    }
-
-    pub(super) fn schedule_first(&mut self, actions: usize, keeps_rates: bool) -> Schedule {
-        self.schedule_actions(&self.system.clone().actions[..actions], keeps_rates)
+    /// Compiles the events without their rates. Relations made before mean nothing afterwards.
+    pub(super) fn schedule(&mut self) -> Schedule {
+        self.schedule_actions(&self.system.clone().actions, false)
     }
 
     pub(super) fn schedule_actions(&mut self, actions: &[Action], keeps_rates: bool) -> Schedule {

@@ -96,7 +96,7 @@ impl Reachable {
     /// Ordered pairs of different states with a positive rate.
     pub fn count_transitions(&mut self) -> Result<BigUint> {
         self.deeply(0, |Self { diagram, states, .. }| {
-            let schedule = diagram.schedule(false);
+            let schedule = diagram.schedule();
             diagram.count_pairs(&schedule, *states)
         })
     }
@@ -110,7 +110,7 @@ impl Diagram {
             return Err(Error::Input("no state satisfies the condition on the initial states".into()));
         }
         self.held.push(initial);
-        let schedule = self.schedule(false);
+        let schedule = self.schedule();
         Ok((initial, self.saturate(&schedule, initial)?))
     }
 

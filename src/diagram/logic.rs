@@ -22,7 +22,7 @@ impl Reachable {
     pub fn logic(&mut self, allowance: u64) -> Logic<'_> {
         let diagram = &mut self.diagram;
         diagram.work_limit = diagram.forest.work.saturating_add(allowance);
-        let (schedule, held_before) = (diagram.schedule(false), diagram.held.len());
+        let (schedule, held_before) = (diagram.schedule(), diagram.held.len());
         Logic { diagram, schedule, initial: self.initial, everywhere: self.states, deadlocks: None, held_before }
     }
 }

@@ -170,7 +170,7 @@ impl Split {
         if diagram.faulty(states)? != Node::EMPTY {
             return Err(inconclusive());
         }
-        let schedule = diagram.schedule_first(system.actions.len() - 1, false);
+        let schedule = diagram.schedule_actions(&system.actions[..system.actions.len() - 1], false);
         let (mut found, shared) = (Vec::new(), vec![0; self.shared.len()].into_boxed_slice());
         diagram.find_effects(&schedule, ANY_EVENT, states, &mut (shared.clone(), shared), &mut found)?;
         diagram.relations = super::Relations::new(Default::default(), false);
