@@ -443,6 +443,13 @@ fn a_nearby_difference_is_found_in_a_model_too_large_to_build() {
 }
 
 #[test]
+fn a_chain_whose_rates_crowd_together_is_equivalent_to_itself() {
+    // Many of these rates are close to two others that are not close to each other.
+    let text = "ctmc module m n : [0..20000]; [] n<20000 -> 1 + mod(n*7919, 20011)*pow(0.5, 52) : (n'=n+1); endmodule";
+    assert_eq!(Solver::new().compare(&load(text), &load(text)).unwrap().difference, None);
+}
+
+#[test]
 fn a_distant_difference_is_found_too() {
     let line =
         |last: f64| format!("ctmc module m n : [0..15000]; [] n<15000 -> (n=14000 ? {last} : 1) : (n'=n+1); endmodule");

@@ -71,8 +71,8 @@ pub(super) struct Dictionary {
 type Cache = Vec<(f64, f64)>;
 
 struct Entries {
-    /// By their bits over the tolerance, which no two share.
-    numbers: FxHashMap<u64, f64>,
+    /// By their bits over the tolerance, which no two share: the remainder, below the count of earlier numbers.
+    numbers: FxHashMap<u64, u64>,
     /// Those that the other ranks have not heard of.
     fresh: Vec<f64>,
     /// The largest relative change that was made to a number.
@@ -83,8 +83,12 @@ struct Entries {
 impl Entries {
     fn look_up(&mut self, number: f64, grain: Grain) -> Result<f64> {
         let cell = number.to_bits() / TOLERANCE;
-        let mut near = [cell, cell - 1, cell + 1].into_iter().filter_map(|cell| self.numbers.get(&cell));
-        if let Some(&known) = near.find(|&&known| are_close(known, number)) {
+        let near = [cell - 1, cell, cell + 1].into_iter().filter_map(|cell| {
+            let entry = *self.numbers.get(&cell)?;
+            Some((entry, f64::from_bits(cell * TOLERANCE + entry % TOLERANCE)))
+        });
+        // A number may be close to two. The earlier stands for it, so that the answer never changes.
+        if let Some((_, known)) = near.filter(|it| are_close(it.1, number)).min_by_key(|it| it.0) {
             self.gap = self.gap.max(((known - number) / number).abs());
             return Ok(known);
         }
@@ -94,7 +98,7 @@ impl Entries {
         if self.numbers.len() == self.numbers.capacity() {
             self.held.resize(96 * self.numbers.len() as u64, "telling the distinct rates apart")?;
         }
-        self.numbers.insert(cell, number);
+        self.numbers.insert(cell, self.numbers.len() as u64 * TOLERANCE + number.to_bits() % TOLERANCE);
         self.fresh.push(number);
         Ok(number)
     }
