@@ -198,34 +198,38 @@ impl States for Ranking {
         if out.is_empty() {
             return Ok(());
         }
-        // The edges still to be taken at each level above the field's.
-        let mut path = SmallVec::<[Range<usize>; 32]>::new();
+        // At each level above the field's: the edges still to be taken, their node, and where it begins in `out`.
+        // A node that began before `out` goes by the root's number, which is never looked up.
+        let mut path = SmallVec::<[(Range<usize>, u32, usize); 32]>::new();
         let (mut edges, mut skip) = (self.edges_from(Self::ROOT, first), first);
         for _ in 0..level {
             skip -= self.offset(edges.start);
-            path.push(edges.start + 1..edges.end);
+            path.push((edges.start + 1..edges.end, Self::ROOT, 0));
             edges = self.edges_from(self.child(edges.start), skip);
         }
         let mut done = self.spread(edges.clone(), skip - self.offset(edges.start), out);
         if done == out.len() {
             return Ok(());
         }
-        // Where in `out` a node was last written, so that it is copied when it comes again.
+        // Where in `out` a node was written, so that it is copied when it comes again. It is noted once it
+        // is whole, since the nodes of a long path below it would take its slot.
         let mut written = [(Self::ROOT, 0); REMEMBERED];
-        while let Some(edges) = path.last_mut().filter(|_| done < out.len()) {
+        while let Some((edges, parent, start)) = path.last_mut().filter(|_| done < out.len()) {
             let Some(node) = edges.next().map(|edge| self.child(edge)) else {
+                written[*parent as usize % REMEMBERED] = (*parent, *start);
                 path.pop();
                 continue;
             };
-            let (last_node, start) = std::mem::replace(&mut written[node as usize % REMEMBERED], (node, done));
-            if last_node == node {
+            let slot = &mut written[node as usize % REMEMBERED];
+            if slot.0 == node {
                 let length = self.count(node).min((out.len() - done) as u64) as usize;
-                out.copy_within(start..start + length, done);
+                out.copy_within(slot.1..slot.1 + length, done);
                 done += length;
             } else if path.len() == level {
+                *slot = (node, done);
                 done += self.spread(self.edges(node), 0, &mut out[done..]);
             } else {
-                path.push(self.edges(node));
+                path.push((self.edges(node), node, done));
             }
         }
         Ok(())

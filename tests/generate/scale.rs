@@ -44,6 +44,25 @@ fn a_deep_diagram_is_read_without_recursion() {
 }
 
 #[test]
+fn a_deep_variable_is_read_from_any_state_on() {
+    const STATIONS: usize = 600;
+    let station = |i: usize| {
+        let (first, before) = (i == 0, (i + STATIONS - 1) % STATIONS);
+        format!("x{i} : bool init {first}; [a{i}] x{i} -> (x{i}'=false); [a{before}] true -> (x{i}'=true);")
+    };
+    let ranking = explore(&modules(STATIONS, station)).into_plan().unwrap().ranking;
+    for field in (0..STATIONS).step_by(23) {
+        let state: Vec<_> = (0..STATIONS).map(|other| i32::from(other == field)).collect();
+        let holder = ranking.index_of(&state).unwrap();
+        for first in [0, 1, 299] {
+            let mut values = [0.5; 301];
+            ctmc::states::States::fill(&*ranking, field, first, &mut values).unwrap();
+            assert!(values.iter().zip(first..).all(|(&value, index)| value == f64::from(index == holder)));
+        }
+    }
+}
+
+#[test]
 fn a_guard_may_read_every_variable() {
     let busy = (0..100).map(|i| format!("x{i}")).collect::<Vec<_>>().join("+");
     let body = |i| format!("x{i} : [0..1]; [] x{i}=0 & busy<4 -> (x{i}'=1); [] x{i}=1 -> (x{i}'=0);");
