@@ -74,7 +74,7 @@ impl System {
         &self.model.events[action.event].guards
     }
 
-    fn expressions<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = &'a Expr> {
+    pub fn expressions<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = &'a Expr> {
         let of_rule = |rule: &'a Rule| [&rule.guard, &rule.rate].into_iter().chain(rule.updates.iter().map(|u| &u.1));
         self.guards(action).iter().chain(action.shares.iter().flat_map(Share::rules).flat_map(of_rule))
     }

@@ -140,6 +140,21 @@ fn a_far_bound_is_not_taken_for_none() {
 }
 
 #[test]
+fn nor_is_one_that_only_a_single_value_shows() {
+    let space = explore("ctmc module m n : int; [] n!=1100000 -> (n'=n+1); endmodule");
+    assert_eq!(space.states(), 1_100_001u32.into());
+}
+
+#[test]
+fn a_variable_that_runs_out_of_a_huge_range_is_refused_by_name() {
+    let error = refusal(
+        "ctmc module m x : [0..2000000000]; y : [0..2000000000];
+         [] true -> (x'=x+1); [] x>0 -> (x'=x-1) & (y'=y+1); endmodule",
+    );
+    assert!(error.to_string().contains("`x` would become 2000000001"), "{error}");
+}
+
+#[test]
 fn dead_nodes_are_collected_and_live_ones_are_capped() {
     // The counter `b` grows by one node a step, which takes several times the cap in all.
     let tandem = "ctmc module m a : [0..1]; b : [0..1000]; c : [0..7];
