@@ -12,6 +12,7 @@ use std::sync::Arc;
 /// A long pattern is searched in stretches of this many entries.
 pub const STRETCH: usize = 32;
 const FEW_RUNS: usize = 1 << 15;
+const PURPOSE: &str = "reading one tile's transitions";
 
 /// A diagonal run of transitions, or a smaller pattern, at some place in a pattern.
 #[derive(Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -102,7 +103,6 @@ impl Source {
         out: &mut Vec<T>,
         make: impl Fn(Run) -> T,
     ) -> Result<()> {
-        const PURPOSE: &str = "reading one tile's transitions";
         let (mut allowed, mut held) = (out.capacity().max(FEW_RUNS), None);
         stack.push((root, 0, 0));
         while let Some((pattern, row, column)) = stack.pop() {
@@ -163,6 +163,10 @@ impl Reader<'_> {
         let Some(rate) = rate else { return source.collect(root, columns, stack, out, make) };
         unweighed.clear();
         source.collect(root, columns, stack, unweighed, |run| run)?;
+        // Each transition may become a run of its own.
+        let most = out.len() + unweighed.iter().map(|run| run.length as usize).sum::<usize>();
+        let is_dense = most > out.capacity().max(FEW_RUNS);
+        let _held = is_dense.then(|| source.budget.reserve((most * size_of::<T>()) as u64, PURPOSE)).transpose()?;
         weigher.weigh(&source.ranking, rate, unweighed, |run| out.push(make(run)))
     }
 }

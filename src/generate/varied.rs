@@ -7,8 +7,8 @@ use crate::store::Run;
 
 /// Decoding this many states for nothing costs about as much as finding the next one afresh.
 const GAP: u64 = 32;
-/// Runs that are worked on at once.
-const RUNS: usize = 256;
+/// Runs are taken until they have this many transitions, and then worked on at once.
+const TRANSITIONS: usize = 1 << 13;
 
 /// One thread's working space.
 #[derive(Default)]
@@ -27,9 +27,15 @@ impl Weigher {
         mut emit: impl FnMut(Run),
     ) -> Result<()> {
         runs.sort_unstable_by_key(|run| run.row);
-        for runs in runs.chunks(RUNS) {
+        let mut rest: &[Run] = runs;
+        while !rest.is_empty() {
             self.rows.clear();
-            runs.iter().for_each(|run| self.rows.extend(run.row..run.row + u64::from(run.length)));
+            let mut taken = 0;
+            while let Some(run) = rest.get(taken).filter(|_| self.rows.len() < TRANSITIONS) {
+                self.rows.extend(run.row..run.row + u64::from(run.length));
+                taken += 1;
+            }
+            let runs = rest.split_off(..taken).unwrap_or_default();
             self.rates.resize(self.rows.len(), 0.0);
             let load = |field, offset, column: &mut [f64]| gather(ranking, field, &self.rows[offset..], column);
             if let Some((_, fault)) = rate.run(&load, &mut self.rates)? {

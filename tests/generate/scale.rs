@@ -5,7 +5,7 @@ use crate::random::compare;
 use ctmc::Error;
 use ctmc::context::{Budget, Context};
 use ctmc::generate::{self, StateSpace};
-use ctmc::store::Tiling;
+use ctmc::store::{ColumnSource, Columns, Tiling};
 use fastrand::Rng;
 use num_bigint::BigUint;
 
@@ -241,6 +241,17 @@ fn such_rates_take_no_memory() {
     // One entry for each transition would take 64 MB.
     let context = Context { memory: Budget::new(16 << 20), ..Context::default() };
     assert_eq!(generate::explore(&context, &model).unwrap().into_plan().unwrap().tiling.states(), 343_000);
+}
+
+#[test]
+fn a_dense_tile_of_such_rates_is_refused_before_it_is_read() {
+    let coins = modules(10, |i| format!("x{i} : [0..1]; [a] true -> 1 : (x{i}'=0) + 1 : (x{i}'=1);"));
+    let place: String = (0..10).map(|i| format!("+{}*x{i}", 4096 << i)).collect();
+    let counter = format!("module c n : [0..4095]; [] n<4095 -> (n'=n+1); [a] true -> 1+n{place} : true; endmodule");
+    let source = explore(&format!("{coins}{counter}")).into_plan().unwrap().source;
+    // Its four million transitions would take 130 MB.
+    let error = source.reader().unwrap().read(0..4096, &mut Columns::default()).unwrap_err();
+    assert!(matches!(error, Error::Resources(_)), "{error}");
 }
 
 #[test]
