@@ -5,7 +5,7 @@
 use super::chains::Chains;
 use crate::context::{Reservation, check_disk};
 use crate::error::{AtPath, Result};
-use crate::states::reserve_optional;
+use crate::states::reserve_share;
 use std::cell::Cell;
 use std::fs::File;
 use std::ops::Range;
@@ -50,7 +50,7 @@ impl Window<'_> {
 impl Cells {
     pub fn zeros(chains: &Chains) -> Result<Self> {
         let (context, bytes) = (chains.context(), 8 * chains.own_states() + 2 * PAGE * chains.own.len() as u64);
-        if let Some(held) = reserve_optional(context, bytes as usize)
+        if let Some(held) = reserve_share(context, bytes as usize)
             && let Ok(values) = bytemuck::try_zeroed_vec(chains.states as usize)
         {
             return Ok(Self::Memory { values, _held: held });

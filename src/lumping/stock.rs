@@ -1,7 +1,7 @@
 //! Memory that one round hands on to the next, because fresh pages cost as much as the work on them.
 
 use crate::context::{Context, Reservation};
-use crate::states::reserve_optional;
+use crate::states::reserve_share;
 use memmap2::MmapMut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -35,7 +35,7 @@ impl Stock {
         let idle = lock(&self.slabs).pop();
         let slab = idle.or_else(|| {
             let size = self.buffer.min(LARGEST_SLAB);
-            let (held, bytes) = (reserve_optional(context, size)?, MmapMut::map_anon(size).ok()?);
+            let (held, bytes) = (reserve_share(context, size)?, MmapMut::map_anon(size).ok()?);
             #[cfg(target_os = "linux")]
             let _ = bytes.advise(memmap2::Advice::HugePage);
             Some(Slab { bytes, _held: held })

@@ -10,7 +10,7 @@ mod user_order;
 pub use blob::Blob;
 pub use function::{Evaluated, show_state, valuation};
 pub use ranking::Ranking;
-pub use spill::{HeldBlob, Spill, reserve_optional};
+pub use spill::{HeldBlob, Spill, reserve_optional, reserve_share};
 pub use table::{Block, Coding, Naming, Table};
 
 use crate::error::Result;

@@ -10,13 +10,14 @@ use std::sync::Arc;
 /// So few bytes that they stay in memory whatever the budget.
 const SMALL: usize = 1 << 16;
 
+/// `reserve_share` for data of which every rank has the whole, and so keeps only a little in memory.
+pub fn reserve_optional(context: &Context, bytes: usize) -> Option<Reservation> {
+    if context.ranks.is_some() && bytes > 4 * SMALL { None } else { reserve_share(context, bytes) }
+}
+
 /// Reserves memory for data that could also go to disk, if half of the cap stays free for work
 /// that cannot.
-pub fn reserve_optional(context: &Context, bytes: usize) -> Option<Reservation> {
-    // Every rank has the whole of such data, so it keeps only a little in memory.
-    if context.ranks.is_some() && bytes > 4 * SMALL {
-        return None;
-    }
+pub fn reserve_share(context: &Context, bytes: usize) -> Option<Reservation> {
     context.memory.try_reserve(bytes as u64).filter(|_| context.memory.available() >= context.memory.cap() / 2)
 }
 
