@@ -35,10 +35,10 @@ impl Vicinity {
 
         let (mut steps, mut layer) = (0, 0..search.states.len());
         while !layer.is_empty() {
-            context.keep_going()?;
             let transitions = search.transitions.len();
             // A full search still asks for every state's moves, because a net's rewards come from them.
             for from in layer.clone() {
+                context.keep_going()?;
                 let state = search.states[from].clone();
                 for event in model.events.iter().filter(|event| event.may_fire(&state)) {
                     if !search.fire(from as u64, &state, event) {
