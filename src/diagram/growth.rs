@@ -7,7 +7,7 @@
 use super::actions::System;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::expr::Expr;
+use crate::expr::{Binary, Expr};
 use crate::model::{Event, Start};
 use std::cmp::Ordering;
 
@@ -192,7 +192,7 @@ fn shift(state: &[i32], gains: &[i64], round: i64, out: &mut [i32]) -> bool {
     out.iter_mut().zip(shifted).all(|(out, value)| i32::try_from(value).map(|value| *out = value).is_ok())
 }
 
-/// Adds the rounds at which the sides of each comparison meet, if they go on as from round 0 to round 1.
+/// Adds the rounds at which the sides of each comparison or `mod` meet, if they go on as from round 0 to round 1.
 fn find_crossings(expression: &Expr, states: [&[i32]; 2], rounds: &mut Vec<i64>) {
     if let Expr::Chain(first, rest) = expression {
         let values = |operand: &Expr| states.map(|state| operand.evaluate(state).unwrap_or(f64::NAN));
@@ -201,7 +201,8 @@ fn find_crossings(expression: &Expr, states: [&[i32]; 2], rounds: &mut Vec<i64>)
             let right = values(operand);
             let [before, after] = [0, 1].map(|round| left[round] - right[round]);
             let crossing = before / (before - after);
-            if operator.is_comparison() && (0.0..f64::from(u32::MAX)).contains(&crossing) {
+            let may_turn = operator.is_comparison() || *operator == Binary::Modulo;
+            if may_turn && (0.0..f64::from(u32::MAX)).contains(&crossing) {
                 rounds.extend([crossing as i64, crossing as i64 + 1]);
             }
             left = [0, 1].map(|round| operator.apply(left[round], right[round]).unwrap_or(f64::NAN));

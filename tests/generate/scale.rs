@@ -141,8 +141,10 @@ fn a_far_bound_is_not_taken_for_none() {
 
 #[test]
 fn nor_is_one_that_only_a_single_value_shows() {
-    let space = explore("ctmc module m n : int; [] n!=1100000 -> (n'=n+1); endmodule");
-    assert_eq!(space.states(), 1_100_001u32.into());
+    for (range, guard) in [("int", "n!=1100000"), ("[1..2000000000]", "mod(n, 1100000)!=0")] {
+        let space = explore(&format!("ctmc module m n : {range} init 1; [] {guard} -> (n'=n+1); endmodule"));
+        assert_eq!(space.states(), 1_100_000u32.into());
+    }
 }
 
 #[test]
