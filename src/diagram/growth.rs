@@ -172,7 +172,8 @@ impl<'a> Cycle<'a> {
 
     fn endless(&self, variable: usize) -> Error {
         let model = &self.system.model;
-        let mut events: Vec<_> = self.steps[1..].iter().map(|step| format!("`{}`", model.events[step.0].name)).collect();
+        let mut events: Vec<_> =
+            self.steps[1..].iter().map(|step| format!("`{}`", model.events[step.0].name)).collect();
         events.dedup();
         let more = if events.len() > 8 { ", ..." } else { "" };
         events.truncate(8);
