@@ -4,6 +4,7 @@ use super::halo::Halo;
 use crate::context::{Context, Reservation, check_disk, show_bytes};
 use crate::error::{AtPath, Error, Result};
 use crate::simd::{Eight, LANES};
+use crate::zeros::huge_pages;
 use memmap2::{MmapMut, MmapOptions};
 use std::fs::File;
 use std::marker::PhantomData;
@@ -42,6 +43,28 @@ pub fn footprint(states: u64) -> u64 {
     if bytes < OWN_PAGES as u64 { bytes } else { bytes + 4096 }
 }
 
+/// A rank touches only its share of a vector, so the whole may be more than its machine has.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn pages_of_share(bytes: usize, halo: &Halo) -> std::io::Result<MmapMut> {
+    let pages = MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?;
+    // Only hints, which a system may refuse.
+    #[cfg(target_os = "linux")]
+    {
+        // A huge page forms only where all of it is advised, so none spreads into another rank's share.
+        let _ = pages.advise(memmap2::Advice::NoHugePage);
+        for own in &halo.own {
+            let (start, length) = (8 * own.start as usize, 8 * (own.end - own.start) as usize);
+            if length >= crate::zeros::HUGE_PAGE {
+                let _ = pages.advise_range(memmap2::Advice::HugePage, start, length);
+            } else {
+                // Small pages come much sooner all at once than fault by fault.
+                let _ = pages.advise_range(memmap2::Advice::PopulateWrite, start, length);
+            }
+        }
+    }
+    Ok(pages)
+}
+
 impl Vector {
     /// Vectors with different `serial`s start at different places in a page, so that their
     /// matching entries do not compete for the same lines of the cache.
@@ -55,32 +78,8 @@ impl Vector {
         }
         // Even a short vector needs a spare page here, for `skip`.
         let bytes = bytes.max(OWN_PAGES + 4096);
-        // A rank touches only its share, so the whole may be more than its machine has.
-        let pages = if halo.is_some() {
-            MmapOptions::new().len(bytes).no_reserve_swap().map_anon()
-        } else {
-            MmapMut::map_anon(bytes)
-        };
-        let pages = pages
-            .map_err(|error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64))))?;
-        // Only a hint, which a system without huge pages refuses.
-        #[cfg(target_os = "linux")]
-        match halo {
-            None => drop(pages.advise(memmap2::Advice::HugePage)),
-            // A huge page forms only where all of it is advised, so none spreads into another rank's share.
-            Some(halo) => {
-                let _ = pages.advise(memmap2::Advice::NoHugePage);
-                for own in &halo.own {
-                    let (start, length) = (8 * own.start as usize, 8 * (own.end - own.start) as usize);
-                    if length >= 2 << 20 {
-                        let _ = pages.advise_range(memmap2::Advice::HugePage, start, length);
-                    } else {
-                        // Small pages come much sooner all at once than fault by fault.
-                        let _ = pages.advise_range(memmap2::Advice::PopulateWrite, start, length);
-                    }
-                }
-            }
-        }
+        let refused = |error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64)));
+        let pages = halo.map_or_else(|| huge_pages(bytes), |halo| pages_of_share(bytes, halo)).map_err(refused)?;
         Ok(Self { states, place: Place::Pages { pages, skip: serial * 11 % 64 * LANES, _held: held } })
     }
 
