@@ -35,8 +35,12 @@ impl Engine {
     /// For work that may fail on some ranks only, and whose failure the caller survives.
     pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(halo) = self.halo() else { return work() };
-        let before = self.driver.passes.load(Relaxed);
-        halo.split.ranks.together(work).inspect_err(|_| self.driver.passes.store(before, Relaxed))
+        // Ranks stop at different points, and the count of passes steers the methods.
+        let (passes, skipped) = (self.driver.passes.load(Relaxed), self.skipped.load(Relaxed));
+        halo.split.ranks.together(work).inspect_err(|_| {
+            self.driver.passes.store(passes, Relaxed);
+            self.skipped.store(skipped, Relaxed);
+        })
     }
 
     /// Runs `work`, in which `read` serves only this rank's states, and takes no step.

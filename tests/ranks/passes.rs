@@ -140,6 +140,23 @@ fn ranks_that_take_different_passes_are_told() {
 }
 
 #[test]
+fn work_that_fails_counts_no_passes() {
+    let counts = on_ranks(2, |ranks| {
+        let context = Context { threads: Some(1), ranks: Some(ranks.clone()), ..Context::default() };
+        let engine = Engine::new(&context, grid(&context, "20")?)?;
+        let mut x = engine.vector()?;
+        let failed: Result<()> = engine.together(|| {
+            engine.sweep_where(&Sweep::default(), &mut x, &|_| false)?;
+            Err(ctmc::Error::TimeLimit)
+        });
+        assert!(failed.is_err());
+        engine.sweep(&Sweep::default(), &mut x)?;
+        Ok(engine.passes())
+    });
+    assert_eq!(counts.into_iter().map(Result::unwrap).collect::<Vec<_>>(), [1, 1]);
+}
+
+#[test]
 fn ranks_may_own_nothing() {
     check(&|context| grid(context, "1"), 3, 1, false);
 }
