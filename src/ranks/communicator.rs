@@ -1,7 +1,6 @@
 //! What carries messages between ranks.
 
 use super::trays::{SharedMemory, TRAY_BYTES};
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -94,8 +93,6 @@ impl Communicator for Loopback {
     }
 
     fn shared_memory(&self) -> Option<SharedMemory> {
-        let starts = self.memory.chunks(SharedMemory::REGION_BYTES / 8).map(|region| NonNull::from(region).cast());
-        // SAFETY: every end has the same zeroed words, and keeps them alive.
-        Some(unsafe { SharedMemory::new(starts.enumerate()) })
+        Some(SharedMemory::in_words(&self.memory))
     }
 }

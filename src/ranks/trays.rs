@@ -4,6 +4,7 @@
 //! reader's region. The reader frees the tray when it has done with the letter.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -27,6 +28,8 @@ struct Region {
 pub struct SharedMemory {
     /// By ascending rank.
     regions: Vec<(usize, NonNull<Region>)>,
+    /// What they lie in, if the ranks are threads.
+    _words: Option<Arc<[AtomicU64]>>,
 }
 
 // SAFETY: regions hold only atomics, and a tray's bytes belong to one holder at a time.
@@ -56,7 +59,15 @@ impl SharedMemory {
         let mut regions: Vec<_> = regions.into_iter().map(|(rank, start)| (rank, start.cast())).collect();
         regions.sort_unstable();
         regions.truncate(MOST_NEIGHBOURS);
-        Self { regions }
+        Self { regions, _words: None }
+    }
+
+    /// A region for each rank in turn, in zeroed words that serve nothing else.
+    pub(super) fn in_words(words: &Arc<[AtomicU64]>) -> Self {
+        let starts = words.chunks_exact(Self::REGION_BYTES / 8).map(|region| NonNull::from(region).cast());
+        // SAFETY: the regions are aligned, and last as long as the result.
+        let memory = unsafe { Self::new(starts.enumerate()) };
+        Self { _words: Some(words.clone()), ..memory }
     }
 
     pub(super) fn bytes(&self) -> u64 {

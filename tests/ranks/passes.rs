@@ -4,7 +4,8 @@ use crate::{GRID, on_links, on_ranks};
 use ctmc::context::{Budget, Context};
 use ctmc::engine::{Direction, Engine, Sweep, Vector};
 use ctmc::store::Matrix;
-use ctmc::{Buffers, Communicator, Loopback, Ranks, Result, generate, prism, rows};
+use ctmc::{Buffers, Communicator, Loopback, Ranks, Result, SharedMemory, generate, prism, rows};
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -68,8 +69,8 @@ fn course(context: &Context, make: Make<'_>, on_disk: bool) -> Result<Vec<Vec<f6
     Ok(seen)
 }
 
-/// A rank on a machine of its own, which shares no memory.
-struct Distant(Loopback);
+/// A rank that shares only the memory that it is given. With none, it is on a machine of its own.
+struct Distant(Loopback, Cell<Option<SharedMemory>>);
 
 impl Communicator for Distant {
     fn rank(&self) -> usize {
@@ -91,6 +92,10 @@ impl Communicator for Distant {
     fn unsent(&mut self, buffers: &mut Buffers) -> usize {
         self.0.unsent(buffers)
     }
+
+    fn shared_memory(&self) -> Option<SharedMemory> {
+        self.1.take()
+    }
 }
 
 fn check(make: Make<'_>, count: usize, threads: usize, on_disk: bool) {
@@ -98,7 +103,8 @@ fn check(make: Make<'_>, count: usize, threads: usize, on_disk: bool) {
     let job = |ranks: &Arc<Ranks>| {
         course(&Context { threads: Some(threads), ranks: Some(ranks.clone()), ..Context::default() }, make, on_disk)
     };
-    for found in [on_ranks(count, job), on_links(Loopback::connect(count).into_iter().map(Distant).collect(), job)] {
+    let distant: Vec<_> = Loopback::connect(count).into_iter().map(|link| Distant(link, Cell::default())).collect();
+    for found in [on_ranks(count, job), on_links(distant, job)] {
         assert!(found.into_iter().all(|found| found.unwrap() == expected), "{count} ranks of {threads} threads");
     }
 }
@@ -113,6 +119,20 @@ fn a_grid_is_swept_in_its_exact_order() {
 #[test]
 fn a_long_grid_has_more_parcels_than_can_wait() {
     check(&|context| grid(context, "70"), 3, 1, false);
+}
+
+#[test]
+fn shared_memory_outlives_the_loopbacks_that_gave_it() {
+    let make: Make<'_> = &|context| grid(context, "20");
+    let links = Loopback::connect(2);
+    let memories: Vec<_> = Loopback::connect(2).iter().map(Loopback::shared_memory).collect();
+    let links: Vec<_> = links.into_iter().zip(memories).map(|(link, memory)| Distant(link, memory.into())).collect();
+    let alone = Context { threads: Some(1), ..Context::default() };
+    let found = on_links(links, |ranks| {
+        course(&Context { threads: Some(1), ranks: Some(ranks.clone()), ..Context::default() }, make, false)
+    });
+    let expected = course(&alone, make, false).unwrap();
+    assert!(found.into_iter().all(|found| found.unwrap() == expected));
 }
 
 #[test]
