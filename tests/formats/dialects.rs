@@ -127,6 +127,25 @@ fn a_drn_reward_model_may_have_no_name() {
 }
 
 #[test]
+fn umb_rewards_keep_the_order_of_the_index() {
+    let index = br##"{"format-version": 1, "transition-system": {"time": "discrete", "#states": 1},
+        "annotations": {"rewards": {"wait": {}, "cost": {}, "use": {}}}}"##;
+    let members: [(&str, &[u8]); 3] = [
+        ("index.json", index),
+        ("branch-to-target.bin", &[0; 8]),
+        ("branch-to-probability.bin", &1f64.to_le_bytes()),
+    ];
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, bytes) in members {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(bytes.len() as u64);
+        archive.append_data(&mut header, name, bytes).unwrap();
+    }
+    let store = Folder::new().read("c.umb", archive.into_inner().unwrap()).unwrap();
+    assert_eq!(reward_names(&store), ["wait", "cost", "use"]);
+}
+
+#[test]
 fn a_name_after_many_numbers_is_still_a_name() {
     let lines: String = (0..100).map(|state| format!("{state},{},2\n", state + 1)).collect();
     let store = Folder::new().read("c.csv", format!("from,to,rate\n{lines}100,failed,1\n")).unwrap();

@@ -74,6 +74,10 @@ fn label(store: &Store, name: &str) -> Vec<f64> {
     values(store, &store.vocabulary.labels.iter().find(|it| it.name == name).expect(name).holds)
 }
 
+fn reward_names(store: &Store) -> Vec<&str> {
+    store.vocabulary.rewards.iter().map(|reward| &*reward.name).collect()
+}
+
 /// What each state earns by staying, and by leaving.
 fn reward(store: &Store, name: &str) -> [Vec<f64>; 2] {
     let reward = store.vocabulary.rewards.iter().find(|it| it.name == name).expect(name);

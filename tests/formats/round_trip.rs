@@ -59,7 +59,7 @@ fn formats_with_room_keep_everything() {
             for name in ["Low_1", "on"].into_iter().filter(|name| label(&store, name).contains(&1.0)) {
                 assert_eq!(label(&back, name), label(&store, name));
             }
-            assert_eq!(back.vocabulary.rewards.len(), store.vocabulary.rewards.len());
+            assert_eq!(reward_names(&back), reward_names(&store));
             for name in store.vocabulary.rewards.iter().map(|reward| &reward.name) {
                 assert_eq!(reward(&back, name)[0], reward(&store, name)[0]);
                 assert_close(reward(&back, name)[1].clone(), reward(&store, name)[1].clone());

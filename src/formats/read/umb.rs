@@ -8,6 +8,8 @@ use crate::context::{Context, Progress};
 use crate::error::{AtPath, Result};
 use crate::expr::Type;
 use rustc_hash::FxHashMap;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use std::io::Read;
 use std::path::Path;
@@ -17,7 +19,41 @@ const MOST_MEMBERS: usize = 1 << 16;
 
 struct Archive {
     index: Value,
+    /// Properties choose a reward structure by its place, which `index` has forgotten.
+    reward_places: FxHashMap<String, usize>,
     members: FxHashMap<String, Array>,
+}
+
+#[derive(Deserialize)]
+struct Outline {
+    annotations: Annotations,
+}
+
+#[derive(Deserialize)]
+struct Annotations {
+    #[serde(deserialize_with = "places_of_keys")]
+    rewards: FxHashMap<String, usize>,
+}
+
+fn places_of_keys<'de, D: Deserializer<'de>>(object: D) -> Result<FxHashMap<String, usize>, D::Error> {
+    struct Keys;
+    impl<'de> Visitor<'de> for Keys {
+        type Value = FxHashMap<String, usize>;
+
+        fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+            let mut places = FxHashMap::default();
+            while let Some((key, _)) = entries.next_entry::<String, IgnoredAny>()? {
+                let place = places.len();
+                places.insert(key, place);
+            }
+            Ok(places)
+        }
+    }
+    object.deserialize_map(Keys)
 }
 
 pub fn read(context: &Context, path: &Path) -> Result<Chain> {
@@ -63,6 +99,7 @@ impl Archive {
         let gauge = input.gauge.clone();
         let mut tar = tar::Archive::new(input);
         let (mut index, mut members) = (None::<Value>, FxHashMap::default());
+        let mut outline = None::<Outline>;
         let no_archive = |error| chain.fault(format!("this is no sound UMB archive: {error}"));
         // Raw entries, because the library would read a long name of any size into memory.
         let mut long_name = None;
@@ -84,8 +121,10 @@ impl Archive {
             let name = long_name.take().unwrap_or_else(|| String::from_utf8_lossy(&entry.path_bytes()).into_owned());
             let name = name.trim_start_matches("./");
             if name == "index.json" {
-                let parsed = serde_json::from_reader(std::io::BufReader::new(entry.take(LARGEST_INDEX)));
-                index = Some(parsed.map_err(|error| chain.fault(format!("index.json: {error}")))?);
+                let mut text = Vec::new();
+                entry.take(LARGEST_INDEX).read_to_end(&mut text).map_err(no_archive)?;
+                index = Some(serde_json::from_slice(&text).map_err(|error| chain.fault(format!("index.json: {error}")))?);
+                outline = serde_json::from_slice(&text).ok();
             } else if name.ends_with(".bin") && !name.starts_with("actions/") {
                 let source = format!("{}, member {name}", chain.source);
                 members.insert(name.to_owned(), Array::read(&chain.context, &source, &mut entry, Element::BYTE)?);
@@ -97,7 +136,7 @@ impl Archive {
         if index["format-version"] != 1 {
             return Err(chain.fault(format!("it has version {} of UMB, and only 1 is known", index["format-version"])));
         }
-        Ok(Self { index, members })
+        Ok(Self { index, reward_places: outline.map(|it| it.annotations.rewards).unwrap_or_default(), members })
     }
 
     fn take(&mut self, name: &str, element: Element) -> Option<Array> {
@@ -114,7 +153,9 @@ impl Archive {
 
     fn take_rewards(&mut self, chain: &mut Chain) -> Result<Rewards> {
         let mut rewards = Rewards::default();
-        for (id, name, declared) in self.annotations("rewards") {
+        let mut listed = self.annotations("rewards");
+        listed.sort_by_key(|(id, ..)| self.reward_places.get(id).copied());
+        for (id, name, declared) in listed {
             chain.fields.declare(Role::StateReward, &name)?;
             let roles = [Role::StateReward, Role::TransitionReward, Role::TransitionReward];
             for ((kind, role), list) in ["states", "choices", "branches"].into_iter().zip(roles).zip(&mut rewards) {

@@ -98,6 +98,11 @@ fn identifier(name: &str, place: usize) -> String {
     if (1..=50).contains(&name.len()) && name.bytes().all(allowed) { name.into() } else { format!("-{place}") }
 }
 
+/// The index is sorted by identifier, and properties choose a reward structure by its place there.
+fn reward_identifier(place: usize) -> String {
+    format!("{place:05}")
+}
+
 fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: u32) -> Value {
     let double = json!({"type": "double", "size": 64});
     let mut index = json!({
@@ -116,7 +121,7 @@ fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: 
     }
     for (place, reward) in listing.rewards.iter().enumerate() {
         let kinds = &["states", "choices"][..1 + usize::from(reward.transition.is_some())];
-        index["annotations"]["rewards"][identifier(&reward.name, place)] =
+        index["annotations"]["rewards"][reward_identifier(place)] =
             json!({"alias": reward.name, "applies-to": kinds, "type": double});
     }
     let mut variables = Vec::new();
@@ -195,8 +200,8 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
         let member = format!("annotations/aps/{}/states/values.bin", identifier(name, place));
         members.push((if place == 0 { "state-is-initial.bin".into() } else { member }, bits.finish(8)?));
     }
-    for (place, (reward, arrays)) in listing.rewards.iter().zip(rewards).enumerate() {
-        let member = |kind| format!("annotations/rewards/{}/{kind}/values.bin", identifier(&reward.name, place));
+    for (place, arrays) in rewards.into_iter().enumerate() {
+        let member = |kind| format!("annotations/rewards/{}/{kind}/values.bin", reward_identifier(place));
         members.extend(["states", "choices"].map(member).into_iter().zip(arrays));
     }
     for (name, bytes) in members.into_iter().filter(|(_, bytes)| bytes.length() > 0) {
