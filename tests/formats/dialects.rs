@@ -127,6 +127,12 @@ fn a_drn_reward_model_may_have_no_name() {
 }
 
 #[test]
+fn a_drn_label_with_brackets_is_no_reward() {
+    let store = Folder::new().read("c.drn", "@nr_states\n1\n@model\nstate 0 !1 \"q[0]\"\naction 0\n0 : 1\n").unwrap();
+    assert_eq!((reward_names(&store).len(), label(&store, "q[0]")), (0, vec![1.0]));
+}
+
+#[test]
 fn umb_rewards_keep_the_order_of_the_index() {
     let index = br##"{"format-version": 1, "transition-system": {"time": "discrete", "#states": 1},
         "annotations": {"rewards": {"wait": {}, "cost": {}, "use": {}}}}"##;

@@ -65,7 +65,8 @@ fn read_header(chain: &mut Chain, text: &mut Text<'_>) -> Result<(Header, Promis
     };
     // Of a reward model with no name, Storm writes only the blank that follows each name.
     let mut first = text.expect_line("the first state")?;
-    let listed = first.until(b'[').and_then(|_| first.until(b']')).ok().filter(|list| !list.rest.is_empty());
+    let before = first.until(b'[').ok().filter(|before| !before.rest.contains(&b'"'));
+    let listed = before.and_then(|_| first.until(b']').ok()).filter(|list| !list.rest.is_empty());
     if listed.is_some_and(|list| list.parts().count() == names.len() + 1) {
         names.insert(gap.map_or(names.len(), |gap| gap.min(names.len())), String::new());
     }
