@@ -15,6 +15,9 @@ pub use write::{check_writable, write};
 
 use std::path::{Path, PathBuf};
 
+/// No format has room for an initial distribution, so it travels as a state reward or a member of this name.
+const INITIAL_PROBABILITY: &str = "ctmc_initial_probability";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
     Aut,

@@ -89,6 +89,25 @@ fn bare_formats_keep_every_bit_of_the_rates() {
 }
 
 #[test]
+fn an_initial_distribution_comes_back() {
+    let folder = Folder::new();
+    let mut store = folder.read("in.csv", "from,to,rate\n0,1,2\n1,2,3\n2,0,4\n").unwrap();
+    store.initial = Initial::Distribution(vec![(1, 0.25), (2, 0.75)]);
+    for extension in ANNOTATED.into_iter().chain(["mtx", "npz"]) {
+        let name = format!("c.{extension}");
+        formats::write(&folder.context, &store, &folder.path(&name)).unwrap();
+        let back = folder.open(&name).unwrap();
+        let Initial::Distribution(chances) = &back.initial else { panic!("{extension} gives a set of states") };
+        assert_eq!(*chances, [(1, 0.25), (2, 0.75)], "{extension}");
+        assert!(back.vocabulary.rewards.is_empty(), "{extension}");
+    }
+    // Someone chooses another start.
+    folder.put("c.lab", "0=\"init\"\n0: 0\n");
+    assert_eq!(initial(&folder.open("c.tra").unwrap()), [0]);
+    assert!(folder.take_notices().contains("does not match"));
+}
+
+#[test]
 fn names_stay_text_in_a_spreadsheet_and_come_back() {
     let folder = Folder::new();
     let names = ["=1+1", "-2", "@home", "007", "1/2", "TRUE", "'=x", "it's", "a,\"b\"\nc", "修理中", "2 up"];

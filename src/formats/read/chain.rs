@@ -1,10 +1,11 @@
 //! A chain as a reader finds it: in the file's own numbering, and not yet interpreted.
 
-use super::fields::Fields;
+use super::fields::{Fields, Role};
 use super::line::{Decimals, Line, fault};
 use super::text::{Cut, Piece, Text};
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
+use crate::formats::INITIAL_PROBABILITY;
 use crate::rows::{Entry, LARGEST_RATE, Spool};
 use std::fmt::Display;
 
@@ -91,6 +92,14 @@ impl Chain {
             Names::Text { names, .. } => format!("\"{}\"", names[state as usize]),
             _ => state.saturating_add(self.first_number).to_string(),
         }
+    }
+
+    /// Marks an initial state, with its probability if the file gives one.
+    pub fn start_in(&mut self, state: u64, chance: Option<f64>) -> Result<()> {
+        self.fields.label("init", state)?;
+        let Some(chance) = chance else { return Ok(()) };
+        let field = self.fields.declare(Role::StateReward, INITIAL_PROBABILITY)?;
+        self.fields.set(field, state, chance)
     }
 
     /// Adds an entry that has no line.

@@ -6,7 +6,7 @@ use super::{diagonal, values};
 use crate::context::release_freed_memory;
 use crate::error::Result;
 use crate::expr::{Binary, Expr, Type};
-use crate::formats::ImportOptions;
+use crate::formats::{INITIAL_PROBABILITY, ImportOptions};
 use crate::model::{Label, Reward, Variable, Vocabulary};
 use crate::rows::{self, Numbering, Resident, Sorted, Spool};
 use crate::states::{Coding, Naming, Table};
@@ -54,12 +54,15 @@ pub fn around(mut chain: Chain, resident: Resident, options: &ImportOptions) -> 
     assemble(chain, (chosen, resident.numbering), false, || Ok(resident.matrix))
 }
 
-/// The initial states that the user chose, with their probabilities.
+/// The initial states with their probabilities, if the user or the file gave those.
 type Chosen = Option<Vec<(u64, f64)>>;
 
 fn apply(chain: &mut Chain, options: &ImportOptions) -> Result<Chosen> {
     values::add_fields(chain, options)?;
-    options.initial.as_ref().map(|choice| values::initial(chain, choice)).transpose()
+    match &options.initial {
+        Some(choice) => values::initial(chain, choice).map(Some),
+        None => values::recorded_initial(chain),
+    }
 }
 
 /// The matrix is made last, when all else has given its memory back.
@@ -153,6 +156,7 @@ impl Columns {
                         if field.kind == Type::Bool { (0, 1) } else { (low.floor() as i64, high.ceil() as i64) };
                     variables.push(Variable { name, kind: field.kind, range, module: None });
                 }
+                Role::StateReward | Role::TransitionReward if name == INITIAL_PROBABILITY => continue,
                 Role::StateReward | Role::TransitionReward => {
                     let known = rewards.iter().position(|reward| reward.name == name).unwrap_or_else(|| {
                         rewards.push(Reward { name, state: None, transition: None });

@@ -1,7 +1,7 @@
 //! Matrix Market files.
 
 use super::chain::{Batch, Chain, Promise};
-use super::line::{Line, fault};
+use super::line::{Decimals, Line, fault};
 use super::text::{Cut, Text};
 use crate::context::Context;
 use crate::error::Result;
@@ -52,7 +52,9 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
         if line.take("%%MatrixMarket") || line.take("%MatrixMarket") {
             banner = Some(Banner::read(line)?);
         } else if line.take("% initial state:") {
-            initial.push((line.integer("a state's number")?, line.number));
+            let number = line.integer("a state's number")?;
+            let chance = line.take("with probability").then(|| line.real(&mut Decimals::default())).transpose()?;
+            initial.push((number, chance, line.number));
         } else if let Some(banner) = banner.filter(|_| !line.is_blank_or_comment()) {
             let (rows, columns) = (Promise::read(&mut line, "rows")?, line.integer("the number of columns")?);
             let entries = (!banner.array).then(|| Promise::read(&mut line, "entries")).transpose()?;
@@ -65,11 +67,10 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
         return Err(fault(&text.source, rows.line, format!("the matrix must be square, and is {states} by {columns}")));
     }
     chain.states = states;
-    for (number, line) in initial {
+    for (number, chance, line) in initial {
         let state = number.checked_sub(1).filter(|&state| state < states);
-        chain
-            .fields
-            .label("init", state.ok_or_else(|| fault(&text.source, line, format!("there is no state {number}")))?)?;
+        let state = state.ok_or_else(|| fault(&text.source, line, format!("there is no state {number}")))?;
+        chain.start_in(state, chance)?;
     }
     if banner.array {
         read_array(&mut chain, &mut text, banner, rows)?;

@@ -1,10 +1,11 @@
 //! SciPy's sparse `.npz` files, and NumPy's dense arrays.
 
-use super::array::Array;
+use super::array::{Array, Values};
 use super::chain::Chain;
 use super::unpack::{Content, ENDLESS, Unpacked, most_unpacked};
 use crate::context::Context;
 use crate::error::{AtPath, Result};
+use crate::formats::INITIAL_PROBABILITY;
 use crate::formats::npy::Header;
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -76,10 +77,12 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     }?;
     if archive.has("initial") {
         let initial = archive.array(&chain, "initial")?;
-        let mut states = initial.values();
+        let chances = archive.has(INITIAL_PROBABILITY).then(|| archive.array(&chain, INITIAL_PROBABILITY)).transpose()?;
+        let (mut states, mut chances) = (initial.values(), chances.as_ref().map(Array::values));
         for _ in 0..initial.length {
             let state = Some(states.index()?).filter(|&state| state < chain.states);
-            chain.fields.label("init", state.ok_or_else(|| initial.fault("it names a state beyond the matrix"))?)?;
+            let state = state.ok_or_else(|| initial.fault("it names a state beyond the matrix"))?;
+            chain.start_in(state, chances.as_mut().map(Values::next).transpose()?)?;
         }
     }
     Ok(chain)

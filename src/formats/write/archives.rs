@@ -5,15 +5,15 @@ use super::listing::{Listing, Loops};
 use super::output::Sink;
 use crate::error::{AtPath, Result};
 use crate::expr::Type;
-use crate::formats::Draft;
 use crate::formats::npy::Header;
+use crate::formats::{Draft, INITIAL_PROBABILITY};
 use crate::states::{Blob, Spill};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 use std::path::Path;
 use zip::write::{SimpleFileOptions, ZipWriter};
 
-/// Writes the generator in compressed rows. SciPy ignores the extra member `initial`.
+/// Writes the generator in compressed rows. SciPy ignores the extra members that say where it starts.
 pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut zip = ZipWriter::new(Draft::create(path)?);
     let [mut offsets, mut columns, mut data, mut initial] = std::array::from_fn(|_| Spill::new(listing.context));
@@ -28,6 +28,7 @@ pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
         }
         offsets.write(&(data.length() / 8).to_le_bytes())
     })?;
+    let chances: Vec<u8> = listing.chances.iter().flat_map(|chance| chance.to_le_bytes()).collect();
     let members = [
         ("format", "|S3", Blob::from(b"csr".to_vec()).into()),
         ("shape", "<i8", Blob::from(listing.states.to_le_bytes().repeat(2)).into()),
@@ -35,9 +36,13 @@ pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
         ("indices", "<i8", columns.finish()?),
         ("data", "<f8", data.finish()?),
         ("initial", "<i8", initial.finish()?),
+        (INITIAL_PROBABILITY, "<f8", Blob::from(chances).into()),
     ];
     let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(true);
     for (name, element, held) in members {
+        if name == INITIAL_PROBABILITY && listing.chances.is_empty() {
+            continue;
+        }
         let shape = if name == "format" { Vec::new() } else { vec![held.blob.length() / 8] };
         zip.start_file(format!("{name}.npy"), options).map_err(io::Error::from).at(path)?;
         Header { element: element.into(), by_column: false, shape }.write(&mut zip).at(path)?;

@@ -3,6 +3,7 @@
 use crate::context::{Context, Progress, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
+use crate::formats::INITIAL_PROBABILITY;
 use crate::model::Variable;
 use crate::rows::{Entry, Item, Sorted, Spool};
 use crate::states::{Evaluated, StateFunction, show_state};
@@ -20,7 +21,7 @@ pub struct Structure {
     pub transition: Option<usize>,
 }
 
-/// Fields are the variables, then the labels, then the rewards.
+/// Fields are the variables, then the labels, then the rewards. A row's last value is its initial probability.
 pub struct Listing<'a> {
     pub context: &'a Context,
     store: &'a Store,
@@ -30,6 +31,8 @@ pub struct Listing<'a> {
     pub rewards: Vec<Structure>,
     /// Ascending.
     pub initial: Vec<u64>,
+    /// Their probabilities, if several states share a distribution.
+    pub chances: Vec<f64>,
     fields: usize,
     rows: Sorted,
     _held: Reservation,
@@ -104,7 +107,7 @@ impl<'a> Listing<'a> {
         };
         let own_labels = vocabulary.labels.iter().filter(|label| annotated && label.name != "init");
         let labels = own_labels.map(|label| (&*label.name, add(&label.name, &label.holds))).collect();
-        let rewards = (vocabulary.rewards.iter().zip(1..).filter(|_| annotated))
+        let mut rewards: Vec<_> = (vocabulary.rewards.iter().zip(1..).filter(|_| annotated))
             .map(|(reward, number)| Structure {
                 name: if reward.name.is_empty() { format!("reward{number}") } else { reward.name.clone() },
                 state: reward.state.as_ref().map(|value| add(&reward.name, value)),
@@ -123,7 +126,10 @@ impl<'a> Listing<'a> {
             [only] => Ok(only.from),
             _ => Err(Error::Input("the store's order of states is damaged".into())),
         };
-        let (initial, held) = initial_positions(context, store, &mut position_of)?;
+        let (initial, chances, held) = initial_positions(context, store, &mut position_of)?;
+        if annotated && !chances.is_empty() {
+            rewards.push(Structure { name: INITIAL_PROBABILITY.into(), state: Some(fields.len()), transition: None });
+        }
         let by_source = Sorted::new(context, with_targets_placed(context, store, &mut position_of)?, states)?;
         let rows =
             Sorted::new(context, with_sources_placed(context, store, by_source, &fields, &mut position_of)?, states)?;
@@ -135,6 +141,7 @@ impl<'a> Listing<'a> {
             labels,
             rewards,
             initial,
+            chances,
             fields: fields.len(),
             rows,
             _held: held,
@@ -184,8 +191,8 @@ impl<'a> Listing<'a> {
 
     pub fn for_each_row(&self, loops: Loops, visit: &mut dyn FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
         let mut cursor = self.rows.cursor(self.context)?;
-        let (mut transitions, mut values) = (Vec::<Item>::new(), vec![0.0; self.fields]);
-        let mut initial = self.initial.iter().peekable();
+        let (mut transitions, mut values) = (Vec::<Item>::new(), vec![0.0; self.fields + 1]);
+        let mut initial = self.initial.iter().zip(self.chances.iter().chain(std::iter::repeat(&0.0))).peekable();
         for state in 0..self.states {
             if state % BATCH == 0 {
                 self.context.keep_going()?;
@@ -207,7 +214,9 @@ impl<'a> Listing<'a> {
             if is_deadlock && loops == Loops::OnDeadlocks {
                 transitions.push(Item { from: state, rate: 1.0 });
             }
-            let is_initial = initial.next_if_eq(&&state).is_some();
+            let start = initial.next_if(|&(&next, _)| next == state);
+            values[self.fields] = start.map_or(0.0, |(_, &chance)| chance);
+            let is_initial = start.is_some();
             visit(&Row { state, transitions: &transitions, is_deadlock, is_initial, values: &values })?;
         }
         Ok(())
@@ -227,21 +236,33 @@ impl<'a> Listing<'a> {
 /// The user's position for an index of the store. It is quick for ascending indices.
 type Placing<'a> = &'a mut dyn FnMut(u64) -> Result<u64>;
 
-fn initial_positions(context: &Context, store: &Store, position_of: Placing<'_>) -> Result<(Vec<u64>, Reservation)> {
-    let ranges = match &store.initial {
-        Initial::Several(ranges) => ranges.clone(),
-        Initial::Distribution(chances) => {
-            if chances.len() > 1 {
-                context.notice("no format has room for an initial distribution; only its states are marked");
+/// A listing's `initial` and `chances`.
+type Starts = (Vec<u64>, Vec<f64>, Reservation);
+
+fn initial_positions(context: &Context, store: &Store, position_of: Placing<'_>) -> Result<Starts> {
+    const PURPOSE: &str = "listing the initial states";
+    match &store.initial {
+        Initial::Several(ranges) => {
+            if store.vocabulary.starts().is_some() {
+                context.notice("no format says how many initial states were lumped into each; each will count as one");
             }
-            chances.iter().map(|&(state, _)| state..state + 1).collect()
+            let count: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+            let held = context.memory.reserve(8 * count, PURPOSE)?;
+            let mut positions = ranges.iter().cloned().flatten().map(position_of).collect::<Result<Vec<_>>>()?;
+            positions.sort_unstable();
+            Ok((positions, Vec::new(), held))
         }
-    };
-    let count: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-    let held = context.memory.reserve(8 * count, "listing the initial states")?;
-    let mut positions = ranges.into_iter().flatten().map(position_of).collect::<Result<Vec<_>>>()?;
-    positions.sort_unstable();
-    Ok((positions, held))
+        Initial::Distribution(starts) => {
+            let held = context.memory.reserve(32 * starts.len() as u64, PURPOSE)?;
+            let mut placed = Vec::with_capacity(starts.len());
+            for &(state, chance) in starts.iter().filter(|start| start.1 > 0.0) {
+                placed.push((position_of(state)?, chance));
+            }
+            placed.sort_unstable_by_key(|&(position, _)| position);
+            let (positions, chances): (Vec<u64>, Vec<f64>) = placed.into_iter().unzip();
+            Ok((positions, if chances.len() > 1 { chances } else { Vec::new() }, held))
+        }
+    }
 }
 
 /// The transitions, each with its target's position as `from` and its source's index as `to`.

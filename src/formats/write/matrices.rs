@@ -10,8 +10,12 @@ use std::path::Path;
 pub fn write_matrix_market(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut out = Output::create(path)?;
     out.text("%%MatrixMarket matrix coordinate real general").end_line()?;
-    for state in &listing.initial {
-        out.text("% initial state: ").integer(state + 1).end_line()?;
+    for (place, state) in listing.initial.iter().enumerate() {
+        out.text("% initial state: ").integer(state + 1);
+        if let Some(&chance) = listing.chances.get(place) {
+            out.text(" with probability ").real(chance);
+        }
+        out.end_line()?;
     }
     let entries = listing.total(Loops::AsTheyAre, &|row| row.generator().count())?;
     out.text(format!("{0} {0} {entries}", listing.states)).end_line()?;
