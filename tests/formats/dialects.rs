@@ -136,11 +136,8 @@ fn a_drn_label_with_brackets_is_no_reward() {
 fn umb_rewards_keep_the_order_of_the_index() {
     let index = br##"{"format-version": 1, "transition-system": {"time": "discrete", "#states": 1},
         "annotations": {"rewards": {"wait": {}, "cost": {}, "use": {}}}}"##;
-    let members: [(&str, &[u8]); 3] = [
-        ("index.json", index),
-        ("branch-to-target.bin", &[0; 8]),
-        ("branch-to-probability.bin", &1f64.to_le_bytes()),
-    ];
+    let members: [(&str, &[u8]); 3] =
+        [("index.json", index), ("branch-to-target.bin", &[0; 8]), ("branch-to-probability.bin", &1f64.to_le_bytes())];
     let mut archive = tar::Builder::new(Vec::new());
     for (name, bytes) in members {
         let mut header = tar::Header::new_ustar();

@@ -77,7 +77,8 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     }?;
     if archive.has("initial") {
         let initial = archive.array(&chain, "initial")?;
-        let chances = archive.has(INITIAL_PROBABILITY).then(|| archive.array(&chain, INITIAL_PROBABILITY)).transpose()?;
+        let chances =
+            archive.has(INITIAL_PROBABILITY).then(|| archive.array(&chain, INITIAL_PROBABILITY)).transpose()?;
         let (mut states, mut chances) = (initial.values(), chances.as_ref().map(Array::values));
         for _ in 0..initial.length {
             let state = Some(states.index()?).filter(|&state| state < chain.states);

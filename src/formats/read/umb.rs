@@ -123,7 +123,8 @@ impl Archive {
             if name == "index.json" {
                 let mut text = Vec::new();
                 entry.take(LARGEST_INDEX).read_to_end(&mut text).map_err(no_archive)?;
-                index = Some(serde_json::from_slice(&text).map_err(|error| chain.fault(format!("index.json: {error}")))?);
+                index =
+                    Some(serde_json::from_slice(&text).map_err(|error| chain.fault(format!("index.json: {error}")))?);
                 outline = serde_json::from_slice(&text).ok();
             } else if name.ends_with(".bin") && !name.starts_with("actions/") {
                 let source = format!("{}, member {name}", chain.source);
