@@ -155,7 +155,9 @@ impl<'a> Run<'a> {
             let fraction = Some(((self.worst / residual).ln() / way).clamp(0.0, 1.0));
             engine.context().progress(Progress { stage, fraction, passes: engine.passes(), residual: Some(residual) });
             keep(v)?;
-            self.spill_if_due()?;
+            if !watch.is_half_way(passes, final_target) {
+                self.spill_if_due()?;
+            }
             change = self.advance(v, scale)?;
         }
     }
