@@ -36,10 +36,9 @@ PRECONDITIONERS = {
     "forward SOR": {"pc_type": "sor", "pc_sor_local_forward": ""},
     "symmetric SOR": {"pc_type": "sor", "pc_sor_local_symmetric": ""},
     "BoomerAMG": {"pc_type": "hypre", "pc_hypre_boomeramg_coarsen_type": "HMIS", "pc_hypre_boomeramg_agg_nl": "2"},
-    "overlapping LU": {"pc_type": "asm", "sub_pc_type": "lu"},
 }
-# A factorisation cannot be stopped, and fills memory on larger chains.
-MOST_STATES_FOR_LU = 600_000
+# Its set-up cannot be stopped, and on larger chains takes far longer than the others' whole solve.
+MOST_STATES_FOR_AMG = 600_000
 
 Times = dict[float, float]
 
@@ -96,7 +95,7 @@ def run_rank(folder: Path, cap: float, reached: float) -> None:
     matrix = PETSc.Mat().createAIJ((answer.sizes, answer.sizes), csr=(rows.indptr, rows.indices, rows.data))
     best = {PROVED: (cap, ""), reached: (cap, "")}
     for (name, options), method in itertools.product(PRECONDITIONERS.items(), METHODS):
-        if options.get("sub_pc_type") == "lu" and answer.size > MOST_STATES_FOR_LU:
+        if name == "BoomerAMG" and answer.size > MOST_STATES_FOR_AMG:
             continue
         caps = {goal: seconds for goal, (seconds, _) in best.items()}
         times = time_petsc(PETSc, matrix, answer, {"ksp_type": method, **options}, caps)
@@ -113,7 +112,7 @@ def output_of(*command: object) -> Any:
 def race(case: dict[str, str], args: argparse.Namespace, folder: Path) -> list[float]:
     """Print one row, and return the ratio of the times for each error."""
     model = [args.cases.parent / case["input"], "-q", "--json", *(["-c", case["constants"]] * bool(case["constants"]))]
-    solve = [args.ctmc, "solve", "--steady-state", *model, "--threads", args.ranks]
+    solve = [args.ctmc, "solve", "--steady-state", *model, "-m", "1", "--threads", args.ranks]
     output_of(args.ctmc, "export", *model, "-o", folder / "chain.npz")
     output_of(*solve, "--precision", KNOWN, "-o", folder / "answer.npy")
     ours = min(output_of(*solve, "-o", folder / "ours.npy")["stats"]["solve_seconds"] for _ in range(3))

@@ -4,6 +4,9 @@ use super::{Event, Factor, Model, Start};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 
+/// How far initial probabilities may sum from 1 by rounding.
+const ROUNDING: f64 = 1e-9;
+
 impl Model {
     /// Refuses a model whose parts do not fit together.
     pub(crate) fn validate(&self) -> Result<()> {
@@ -12,15 +15,24 @@ impl Model {
         if let Some(variable) = variables.iter().find(|variable| variable.range.0 > variable.range.1) {
             return refuse(format!("the range of `{}` is empty", variable.name));
         }
+        let rewards = self.vocabulary.rewards.iter().flat_map(|reward| reward.state.iter().chain(&reward.transition));
+        let labels = self.vocabulary.labels.iter().map(|label| &label.holds);
+        let definitions = self.vocabulary.definitions.iter().map(|definition| &definition.value);
+        if let Some(flaw) = unknown(&Expr::fields_of(rewards.chain(labels).chain(definitions)), variables.len()) {
+            return refuse(format!("a reward, label or definition {flaw}"));
+        }
         let start_flaw = match &self.start {
             Start::Satisfying(condition) => unknown(&condition.fields(), variables.len()),
             Start::Distribution(starts) if starts.is_empty() => Some("has no state"),
             Start::Distribution(starts) if starts.iter().any(|(state, _)| state.len() != variables.len()) => {
                 Some("has a state without exactly one value for each variable")
             }
+            Start::Distribution(starts) if !starts.iter().all(|(_, chance)| *chance >= 0.0 && chance.is_finite()) => {
+                Some("has a probability that is negative or not finite")
+            }
             Start::Distribution(starts) => {
-                let is_probability = |(_, chance): &(_, f64)| *chance >= 0.0 && chance.is_finite();
-                (!starts.iter().all(is_probability)).then_some("has a probability that is negative or not finite")
+                let total: f64 = starts.iter().map(|(_, chance)| chance).sum();
+                ((total - 1.0).abs() > ROUNDING).then_some("has probabilities that do not sum to 1")
             }
         };
         if let Some(flaw) = start_flaw {
@@ -33,6 +45,9 @@ impl Model {
 
 impl Event {
     fn flaw(&self, variables: usize) -> Option<&'static str> {
+        if self.factors.is_empty() {
+            return Some("has no factor");
+        }
         let mut written: Vec<_> = self.factors.iter().flat_map(|factor| factor.writes()).collect();
         written.sort_unstable();
         if written.windows(2).any(|pair| pair[0] == pair[1]) {
