@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 /// Kept back for code, stacks, and small allocations that nobody reserves.
 const OVERHEAD: u64 = 10 << 20;
+/// One byte in so many is kept back too, for what the allocator wastes among many blocks.
+const WASTE: u64 = 128;
 /// So little that it is granted without asking the system how much memory there is.
 const ALWAYS_THERE: u64 = 1 << 20;
 
@@ -42,7 +44,7 @@ impl Budget {
     }
 
     fn limit(&self) -> u64 {
-        self.cap().saturating_sub(OVERHEAD)
+        (self.cap() - self.cap() / WASTE).saturating_sub(OVERHEAD)
     }
 
     /// What a reservation can get, counting what caches would give back.
@@ -97,7 +99,7 @@ impl Budget {
             let needed = bytes.saturating_add(held + OVERHEAD);
             Error::Resources(format!(
                 "{purpose} needs at least {} of memory, and the cap is {}; raise --memory",
-                show_bytes(needed),
+                show_bytes(needed.saturating_add(needed.div_ceil(WASTE - 1))),
                 show_bytes(self.cap())
             ))
         })

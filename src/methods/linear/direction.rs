@@ -3,8 +3,10 @@
 //! One sweep carries flow along any number of transitions that go its way, and along one that
 //! goes against it. So the better direction is the one that most of the flow takes.
 
-use crate::engine::{Direction, Engine, Sum, Vector, sum};
+use crate::engine::{Direction, Engine, Sum, Vector, dot};
 use crate::error::Result;
+use crate::simd::LANES;
+use crate::store::Sliced;
 
 /// About this many tiles are read.
 const SAMPLES: f64 = 32.0;
@@ -48,24 +50,27 @@ pub fn reversed(direction: Direction) -> Direction {
     if direction == Direction::Forward { Direction::Backward } else { Direction::Forward }
 }
 
-/// The net flow to higher states over all flow, from tiles sampled in proportion to their mass.
+/// The net flow to higher states over all flow, from tiles sampled in proportion to their flow.
+/// Mass is no guide: states that are left quickly hold little of it, and may carry most of the flow.
 fn forward_lead(engine: &Engine, x: &Vector) -> Result<f64> {
-    let mass = engine
-        .zip(
-            [],
-            [x],
+    let all = engine
+        .zip_exits(
+            x,
             #[inline(always)]
-            |_, [], [x]| Ok(sum(x)),
+            |_, x, exits| Ok(dot(x, exits)),
         )?
         .total();
-    let tiling = engine.matrix().tiling();
+    let least = 0.25 / engine.matrix().tiling().tiles() as f64;
     let (forward, backward): (Sum, Sum) = engine.visit([x], [], |tile, [x], []| {
-        let columns = tile.columns();
-        let mut lanes = [0.0; 4];
-        columns.clone().for_each(|state| lanes[state as usize % 4] += x.at(state));
-        let chance = (SAMPLES * (lanes.iter().sum::<f64>() / mass).max(0.25 / tiling.tiles() as f64)).min(1.0);
+        let (Sliced { slices, exits, .. }, columns) = (tile.sliced(), tile.columns());
+        let mut lanes = [0.0; LANES];
+        for (slice, first) in slices.iter().zip(columns.clone().step_by(LANES)) {
+            let states = (first..columns.end).zip(&exits[usize::from(slice.exits)].0);
+            lanes.iter_mut().zip(states).for_each(|(lane, (state, exit))| *lane += x.at(state) * exit);
+        }
+        let chance = (SAMPLES * (lanes.iter().sum::<f64>() / all).max(least)).min(1.0);
         let mut flows = [0.0; 2];
-        if (tiling.tile_of(columns.start) as f64 * GOLDEN).fract() < chance {
+        if ((tile.index() + 1) as f64 * GOLDEN).fract() < chance {
             tile.for_each_entry(|from, to, rate| flows[usize::from(from > to)] += x.at(from) * rate);
         }
         Ok((Sum::of(flows[0] / chance), Sum::of(flows[1] / chance)))
