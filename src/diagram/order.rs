@@ -4,6 +4,8 @@ use super::actions::System;
 
 /// Moving variables stops paying after a few dozen rounds.
 const ROUNDS: usize = 40;
+/// A variable with fewer values costs little wherever it is, and the declared order often suits sweeps best.
+const WIDE: usize = 1024;
 
 /// Which variables the events tie together.
 pub(super) struct Ties {
@@ -102,7 +104,6 @@ fn levels_of(order: &[usize]) -> Vec<usize> {
 /// Lifts the widest variable, if it has more values than all those above it have combinations, and
 /// has taken the quadratic `work` that `widest_first` describes. There is then little to lose.
 pub(super) fn lift_dominant(order: &[usize], widths: &[usize], work: u64) -> Option<Vec<usize>> {
-    const WIDE: usize = 64;
     let (level, &width) = widths.iter().enumerate().rev().max_by_key(|&(_, width)| width)?;
     let above = widths[..level].iter().fold(1, |product: usize, &width| product.saturating_mul(width));
     (level > 0 && width >= WIDE.max(above.saturating_mul(4)) && work >= (width as u64).pow(2)).then(|| {
@@ -115,7 +116,6 @@ pub(super) fn lift_dominant(order: &[usize], widths: &[usize], work: u64) -> Opt
 /// Lifts the variables that took very many values to the top. Such a variable, grown one value at
 /// a time by events that begin above it, costs a node for every step; at the top it costs one.
 pub(super) fn widest_first(order: &[usize], widths: &[usize]) -> Vec<usize> {
-    const WIDE: usize = 1024;
     let mut measured: Vec<_> = order.iter().zip(widths).collect();
     measured.sort_by_key(|&(_, &width)| std::cmp::Reverse(width.max(WIDE)));
     measured.into_iter().map(|(&variable, _)| variable).collect()
