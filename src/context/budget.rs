@@ -7,10 +7,13 @@ use std::sync::{Arc, Mutex, Weak};
 
 /// Kept back for code, stacks, and small allocations that nobody reserves.
 const OVERHEAD: u64 = 10 << 20;
-/// One byte in so many is kept back too, for what the allocator wastes among many blocks.
-const WASTE: u64 = 128;
 /// So little that it is granted without asking the system how much memory there is.
 const ALWAYS_THERE: u64 = 1 << 20;
+
+/// What is kept back of `cap` for the allocator's gaps, and for pages of code that the system maps unasked.
+fn waste(cap: u64) -> u64 {
+    (cap / 12).min(4 << 20) + cap / 128
+}
 
 /// A cap on resident memory, shared by its clones.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +47,7 @@ impl Budget {
     }
 
     fn limit(&self) -> u64 {
-        (self.cap() - self.cap() / WASTE).saturating_sub(OVERHEAD)
+        (self.cap() - waste(self.cap())).saturating_sub(OVERHEAD)
     }
 
     /// What a reservation can get, counting what caches would give back.
@@ -99,7 +102,7 @@ impl Budget {
             let needed = bytes.saturating_add(held + OVERHEAD);
             Error::Resources(format!(
                 "{purpose} needs at least {} of memory, and the cap is {}; raise --memory",
-                show_bytes(needed.saturating_add(needed.div_ceil(WASTE - 1))),
+                show_bytes(needed.saturating_add(waste(needed.saturating_add(needed / 8)))),
                 show_bytes(self.cap())
             ))
         })
