@@ -18,6 +18,11 @@ pub fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
     Ok(pages)
 }
 
+/// The error for a mapping of so many bytes that the system would not give.
+pub fn refusal(bytes: usize) -> impl FnOnce(std::io::Error) -> Error {
+    move |error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64)))
+}
+
 /// Aligned to a cache line. Its owner reserves the memory.
 pub struct Zeros<T> {
     place: Place,
@@ -47,9 +52,7 @@ impl<T: Pod> Zeros<T> {
         let place = if bytes < threshold {
             Place::Heap(bytemuck::zeroed_vec(footprint / size_of::<Eight>()))
         } else {
-            let refused =
-                |error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64)));
-            Place::Mapped(huge_pages(footprint).map_err(refused)?)
+            Place::Mapped(huge_pages(footprint).map_err(refusal(bytes))?)
         };
         Ok(Self { place, bytes, element: PhantomData })
     }

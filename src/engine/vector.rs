@@ -1,10 +1,10 @@
 //! A double for each state, in memory or on disk.
 
 use super::halo::Halo;
-use crate::context::{Context, Reservation, check_disk, show_bytes};
-use crate::error::{AtPath, Error, Result};
+use crate::context::{Context, Reservation, check_disk};
+use crate::error::{AtPath, Result};
 use crate::simd::{Eight, LANES};
-use crate::zeros::huge_pages;
+use crate::zeros::{huge_pages, refusal};
 use memmap2::{MmapMut, MmapOptions};
 use std::fs::File;
 use std::marker::PhantomData;
@@ -78,8 +78,8 @@ impl Vector {
         }
         // Even a short vector needs a spare page here, for `skip`.
         let bytes = bytes.max(OWN_PAGES + 4096);
-        let refused = |error| Error::Resources(format!("cannot get {} of memory: {error}", show_bytes(bytes as u64)));
-        let pages = halo.map_or_else(|| huge_pages(bytes), |halo| pages_of_share(bytes, halo)).map_err(refused)?;
+        let pages =
+            halo.map_or_else(|| huge_pages(bytes), |halo| pages_of_share(bytes, halo)).map_err(refusal(bytes))?;
         Ok(Self { states, place: Place::Pages { pages, skip: serial * 11 % 64 * LANES, _held: held } })
     }
 
