@@ -34,6 +34,9 @@ pub fn check_disk(file: &File, place: &Path, bytes: u64, purpose: &str) -> Resul
     )))
 }
 
+/// Hears how much work was done since its last call, and ends that work by failing.
+pub type Meter = Arc<dyn Fn(u64) -> Result<()> + Send + Sync>;
+
 /// The resources of one job. Clones share them. Making one touches neither disk nor threads.
 #[derive(Clone, Default)]
 pub struct Context {
@@ -48,6 +51,8 @@ pub struct Context {
     pub deadline: Option<Instant>,
     pub cancelled: Arc<AtomicBool>,
     pub observer: Option<Arc<dyn Observer>>,
+    /// Watches the search for a model's states.
+    pub meter: Option<Meter>,
     /// The processes that share the job, if there are several.
     pub ranks: Option<Arc<Ranks>>,
     /// Whether the time limit passes when the ranks agree that it has, and not by this one's clock.
@@ -147,6 +152,13 @@ impl Context {
     pub fn keep_going(&self) -> Result<()> {
         self.check_cancelled()?;
         if self.out_of_time() { Err(Error::TimeLimit) } else { Ok(()) }
+    }
+
+    /// `keep_going` for the search for a model's states, which has done so much more work: a unit is about 10 ns.
+    /// It is counted and not timed, so that what the meter decides does not depend on the machine.
+    pub fn explored(&self, work: u64) -> Result<()> {
+        self.keep_going()?;
+        self.meter.as_ref().map_or(Ok(()), |meter| meter(work))
     }
 
     pub fn progress(&self, progress: Progress<'_>) {
