@@ -14,6 +14,8 @@ const WIDE: usize = 12;
 /// The most values that are tried for each edge.
 const SPARSEST: u64 = 4;
 const MOST_VALUES: u64 = 1 << 16;
+/// The work that making a program counts as.
+const COMPILING: u64 = 128;
 
 impl Diagram {
     /// A relation that does the same to the states under `node`.
@@ -69,7 +71,7 @@ impl Diagram {
             column.iter_mut().zip(offset..).for_each(|(out, offset)| *out = value(offset));
             Ok(())
         };
-        self.forest.work += WIDE as u64 + truths.len() as u64 / 8;
+        self.forest.work += COMPILING + truths.len() as u64;
         program.run(&load, &mut truths).ok()?.is_none().then_some(())?;
         let Some(first) = truths.iter().position(|&truth| truth != 0.0) else { return Some(Term::FALSE) };
         let last = truths.iter().rposition(|&truth| truth != 0.0)?;

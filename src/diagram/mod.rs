@@ -117,13 +117,14 @@ impl Diagram {
     /// Every loop that can grow a table calls this.
     #[inline]
     pub fn tick(&mut self) -> Result<()> {
-        if self.forest.work < self.next_tick { Ok(()) } else { self.take_stock() }
+        if self.forest.work + self.relations.terms.work < self.next_tick { Ok(()) } else { self.take_stock() }
     }
 
     #[cold]
     fn take_stock(&mut self) -> Result<()> {
+        self.forest.work += std::mem::take(&mut self.relations.terms.work);
+        self.context.explored((self.forest.work + TICK).saturating_sub(self.next_tick))?;
         self.next_tick = self.forest.work + TICK;
-        self.context.keep_going()?;
         self.context.progress(Progress { stage: "exploring", ..Progress::default() });
         let (work, widths) = (self.forest.work, || self.saturation.widths(&self.forest));
         let makes_way =

@@ -19,6 +19,8 @@ const FIRST_COLLECTION: usize = 64 << 20;
 const FIRST_SUSPICION: u64 = 1 << 20;
 
 const PAGE: usize = 16;
+/// A smaller draft's memory is counted only when it is finished.
+const LARGE_DRAFT: usize = 1 << 10;
 
 pub(super) struct Workspace {
     fired: Map<(Relation, Node), Node>,
@@ -164,7 +166,7 @@ impl Diagram {
         let held = self.held.len();
         self.held.extend([node, node]);
         while let Some(position) = self.saturation.drafts[at].next() {
-            if self.forest.work >= self.next_tick {
+            if self.saturation.drafts[at].edges.len() >= LARGE_DRAFT {
                 self.saturation.draft_bytes += self.saturation.drafts[at].account();
             }
             if self.forest.work >= self.saturation.suspect_at {

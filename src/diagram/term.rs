@@ -77,6 +77,8 @@ pub struct Terms {
     pub opaque: Opaque,
     /// What a condition on one variable comes to within some of its values.
     pub focused: Map<Term, (Domain, Term)>,
+    /// Done since the diagram last added it to its own.
+    pub work: u64,
 }
 
 impl Terms {
@@ -109,6 +111,7 @@ impl Terms {
     }
 
     fn open(&mut self, shape: Shape, facts: Facts) -> Term {
+        self.work += 2;
         match facts.span {
             Some(span) if span.low == span.high => Term::of(span.low),
             _ => Term::Open(self.shapes.intern(shape, facts)),
@@ -366,6 +369,7 @@ impl Terms {
             return term;
         }
         let shape = *self.shapes.key(number);
+        self.work += 1;
         let mut replaced = |operand| self.replace(operand, level, new);
         match shape {
             Shape::Variable(_) => new,

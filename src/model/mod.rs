@@ -92,8 +92,8 @@ pub enum Start {
 #[derive(Clone)]
 pub struct Event {
     pub name: String,
-    /// Conditions that must all hold, each over few variables. They repeat part of what the
-    /// factors test, so that the generator can rule states out without reading every variable.
+    /// Conditions that must all hold for it to fire. One with no value rules nothing out.
+    /// They spare a factor with no rules from being asked about most states.
     pub guards: Vec<Expr>,
     pub factors: Vec<Arc<dyn Factor>>,
 }
