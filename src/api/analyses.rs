@@ -95,6 +95,8 @@ impl Solver {
             return Err(Error::Usage(format!("a quantile's level lies between 0 and 1, and {level} does not")));
         }
         let (goal, wanted) = (self.goal(false)?, Measures::condition(chain, target)?);
+        let cut = chain.up_to(&self.context, wanted.only_condition())?;
+        let chain = cut.as_deref().unwrap_or(chain);
         let mut analysis = Analysis::start(self, chain)?;
         let engine = &analysis.engine;
         let states =

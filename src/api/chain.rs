@@ -1,9 +1,11 @@
 //! A chain, and the ways to make one and to write it out.
 
 use super::{Entry, Solution, Solver, Stats};
+use crate::check::cut::{self, Explored};
 use crate::check::symbolic;
 use crate::context::{Context, Key};
 use crate::error::{Error, Result};
+use crate::expr::Expr;
 use crate::formats::{self, ImportOptions, Importer, InitialChoice, StateValues};
 use crate::generate::{self, StateSpace};
 use crate::model::{Model, Vocabulary};
@@ -31,6 +33,8 @@ pub struct Chain {
 enum Source {
     Model(Model),
     Store(Arc<Store>),
+    /// A model as far as some target, with the number of all its states if that is known.
+    Cut(Arc<Store>, Option<u64>),
 }
 
 /// What has been worked out so far.
@@ -39,6 +43,8 @@ struct Work {
     /// The diagram runs under the settings that it was explored with, so it serves only those.
     explored: Option<(Arc<Context>, StateSpace)>,
     store: Option<Arc<Store>>,
+    /// The last target at which the model was cut, and the chain up to it.
+    cut: Option<(Expr, Arc<Chain>)>,
     spent: Duration,
 }
 
@@ -53,7 +59,7 @@ impl Chain {
     }
 
     fn new(source: Source, store: Option<Arc<Store>>, started: Instant) -> Self {
-        let work = Mutex::new(Work { explored: None, store, spent: started.elapsed() });
+        let work = Mutex::new(Work { store, spent: started.elapsed(), ..Work::default() });
         Self { source, work, from_store: false, key: None }
     }
 
@@ -61,7 +67,7 @@ impl Chain {
     pub fn vocabulary(&self) -> &Vocabulary {
         match &self.source {
             Source::Model(model) => &model.vocabulary,
-            Source::Store(store) => &store.vocabulary,
+            Source::Store(store) | Source::Cut(store, _) => &store.vocabulary,
         }
     }
 
@@ -83,7 +89,7 @@ impl Chain {
     /// The state that a matrix file names so.
     pub(super) fn state_named(&self, name: &str) -> Result<Option<u64>> {
         match &self.source {
-            Source::Model(_) => Ok(None),
+            Source::Model(_) | Source::Cut(..) => Ok(None),
             Source::Store(store) => store.states.named(name),
         }
     }
@@ -95,7 +101,7 @@ impl Chain {
     pub(super) fn store(&self, context: &Arc<Context>) -> Result<Arc<Store>> {
         let model = match &self.source {
             Source::Model(model) => model,
-            Source::Store(store) => return Ok(store.clone()),
+            Source::Store(store) | Source::Cut(store, _) => return Ok(store.clone()),
         };
         let mut work = self.work();
         if let Some(store) = &work.store {
@@ -107,6 +113,47 @@ impl Chain {
         Ok(work.store.insert(store).clone())
     }
 
+    /// A smaller chain for a question whose paths end at `target`, if that is the quicker way.
+    pub(super) fn up_to(&self, context: &Arc<Context>, target: Option<&Expr>) -> Result<Option<Arc<Self>>> {
+        let mut work = self.work();
+        let (Source::Model(model), None, Some(target)) = (&self.source, &work.store, target) else { return Ok(None) };
+        if let Some((known, chain)) = work.cut.take().filter(|(known, _)| known == target) {
+            return Ok(Some(work.cut.insert((known, chain)).1.clone()));
+        }
+        let started = Instant::now();
+        let explored = cut::explore(context, model, target, work.explored_under(context), self.key)?;
+        work.spent += started.elapsed();
+        match explored {
+            Explored::Whole(space) => {
+                work.explored = space.map(|space| (context.clone(), *space));
+                Ok(None)
+            }
+            Explored::Cut(store, states) => {
+                let chain = Self::new(Source::Cut(Arc::new(store), states), None, Instant::now());
+                chain.work().spent = work.spent;
+                Ok(Some(work.cut.insert((target.clone(), Arc::new(chain))).1.clone()))
+            }
+        }
+    }
+
+    /// Whether it is quickly seen to have at most so many states. Any fault is left to the job that needs them.
+    pub(super) fn is_within(&self, context: &Arc<Context>, states: u64) -> bool {
+        /// About a fifth of a second.
+        const QUICK: u64 = 1 << 22;
+        let mut work = self.work();
+        match (&self.source, &work.store, &work.cut) {
+            (Source::Store(store) | Source::Cut(store, _), ..) | (_, Some(store), _) => store.matrix.states() <= states,
+            (.., Some((_, cut))) => cut.is_within(context, states),
+            (Source::Model(model), ..) => {
+                let started = Instant::now();
+                let space = work.explored_under(context).or_else(|| cut::explore_within(context, model, QUICK).ok()?);
+                work.explored = space.map(|space| (context.clone(), space));
+                work.spent += started.elapsed();
+                work.explored.as_ref().is_some_and(|(_, space)| space.states() <= states.into())
+            }
+        }
+    }
+
     /// Counts on the matrix if there is one, and else on the diagram.
     pub(super) fn count(
         &self,
@@ -116,7 +163,7 @@ impl Chain {
     ) -> Result<BigUint> {
         let mut work = self.work();
         match (&self.source, &work.store) {
-            (Source::Store(store), _) | (_, Some(store)) => Ok(of_store(store).into()),
+            (Source::Store(store) | Source::Cut(store, _), _) | (_, Some(store)) => Ok(of_store(store).into()),
             (Source::Model(model), None) => {
                 let started = Instant::now();
                 let mut space = work.take_space(context, model)?;
@@ -169,9 +216,13 @@ impl Chain {
     ) -> Result<Solution> {
         let (generate_seconds, store_bytes) = (self.work().spent.as_secs_f64(), store.matrix.stored_bytes()?);
         let ranks = store.matrix.split().map_or(Ok(Vec::new()), |split| split.ranks.all_stats())?;
+        let (states, transitions) = match self.source {
+            Source::Cut(_, states) => (states, None),
+            _ => (Some(store.matrix.states()), Some(store.matrix.transitions())),
+        };
         Ok(Solution {
-            states: Some(store.matrix.states()),
-            transitions: Some(store.matrix.transitions()),
+            states,
+            transitions,
             results: Vec::new(),
             distributions: Vec::new(),
             stats: Stats { method, passes, generate_seconds, solve_seconds: spent.as_secs_f64(), store_bytes, ranks },
@@ -181,10 +232,11 @@ impl Chain {
 
 impl Work {
     fn take_space(&mut self, context: &Arc<Context>, model: &Model) -> Result<StateSpace> {
-        match self.explored.take().filter(|(under, _)| Arc::ptr_eq(under, context)) {
-            Some((_, space)) => Ok(space),
-            None => generate::explore(context, model),
-        }
+        self.explored_under(context).map_or_else(|| generate::explore(context, model), Ok)
+    }
+
+    fn explored_under(&mut self, context: &Arc<Context>) -> Option<StateSpace> {
+        self.explored.take().filter(|(under, _)| Arc::ptr_eq(under, context)).map(|(_, space)| space)
     }
 }
 

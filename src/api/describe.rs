@@ -58,16 +58,12 @@ impl Solver {
     pub fn describe(&self, chain: &Chain) -> Result<Description> {
         let vocabulary = chain.vocabulary();
         Ok(Description {
-            states: self.count_states(chain)?,
+            states: chain.count(&self.context, |store| store.matrix.states(), |space| Ok(space.states()))?,
             transitions: chain.count(&self.context, |store| store.matrix.transitions(), |space| space.transitions())?,
             variables: vocabulary.variables.clone(),
             labels: query::own_labels(vocabulary).map(|label| label.name.clone()).collect(),
             rewards: (0..vocabulary.rewards.len()).map(|index| query::reward_name(vocabulary, index)).collect(),
         })
-    }
-
-    pub(super) fn count_states(&self, chain: &Chain) -> Result<BigUint> {
-        chain.count(&self.context, |store| store.matrix.states(), |space| Ok(space.states()))
     }
 
     /// The closed classes, and what else takes the matrix.

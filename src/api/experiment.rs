@@ -149,7 +149,7 @@ impl Solver {
         let solve = |run| {
             let shared = machine.read().unwrap_or_else(PoisonError::into_inner);
             let chain = load(run)?;
-            if single.count_states(&chain)? <= SMALL_CHAIN.into() {
+            if chain.is_within(&single.context, SMALL_CHAIN) {
                 return work(&single, &chain, run);
             }
             drop(shared);

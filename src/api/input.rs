@@ -126,7 +126,7 @@ impl Solver {
         }
         input.refuse_additions("a model")?;
         let (name, text) = (path.display().to_string(), input.text.clone().map_or_else(|| read_text(path), Ok)?);
-        let compile = if petri::is_net_file(path) { compile_net } else { prism::compile_in };
+        let compile = if petri::is_net_file(path) { compile_net } else { prism::compile };
         let mut chain = Chain::of_model(compile(&self.context, &name, &text, &input.constants)?, started);
         chain.key =
             self.context.checkpoint.is_some().then(|| Key::of(&(text, input.constants.iter().collect::<Vec<_>>())));
@@ -176,7 +176,7 @@ fn compile_net(context: &Context, name: &str, text: &str, constants: &Constants)
     };
     let values = constants.iter().map(value).collect::<Result<Vec<_>>>()?;
     let unused = RefCell::new(values.iter().map(|(constant, _)| constant).collect::<Vec<_>>());
-    let model = petri::compile_in(&context.memory, name, text, &|template| {
+    let model = petri::compile(&context.memory, name, text, &|template| {
         unused.borrow_mut().retain(|constant| *constant != template);
         values.iter().find(|(constant, _)| constant == template).map(|(_, value)| *value)
     })?;

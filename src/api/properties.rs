@@ -91,6 +91,8 @@ impl Solver {
         if let Some(solution) = quick.filter(|_| all_quick.is_none_or(|all| !all.contains(&false))) {
             return Ok(Outcome::new(solution, None));
         }
+        let cut = chain.up_to(&self.context, check::cut::target(&properties).as_ref())?;
+        let chain = cut.as_deref().unwrap_or(chain);
         let store = chain.store(&self.context)?;
         let started = Instant::now();
         self.announce("preparing");

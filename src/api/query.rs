@@ -95,6 +95,11 @@ impl Measures {
         Ok(Self(vec![(text.into(), Meaning::condition(chain, text)?)]))
     }
 
+    /// The one measure, if it is a condition on the variables.
+    pub(super) fn only_condition(&self) -> Option<&Expr> {
+        if let [(_, Meaning::Condition(holds))] = &self.0[..] { Some(holds) } else { None }
+    }
+
     pub(super) fn names(&self) -> Vec<String> {
         self.0.iter().map(|(name, _)| name.clone()).collect()
     }

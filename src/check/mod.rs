@@ -6,6 +6,7 @@
 //! so it is bounded by solving for both sets. While an answer is too wide, the precision is raised.
 
 mod checker;
+pub mod cut;
 mod filter;
 mod forward;
 mod interval;
@@ -81,11 +82,6 @@ pub struct Checked {
     pub method: &'static str,
     /// Passes over the transposed matrix, which the caller's engine has not counted.
     pub backward_passes: u64,
-}
-
-/// Checks the names and types of properties against a stored chain.
-pub fn compile(store: &Store, list: &PropertyList, constants: &Constants) -> Result<Properties> {
-    list.compile(&store.vocabulary, constants, &|name| store.states.named(name))
 }
 
 /// Evaluates properties that were compiled for this chain. `engine` runs on the store's matrix.

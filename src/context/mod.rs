@@ -154,7 +154,7 @@ impl Context {
         if self.out_of_time() { Err(Error::TimeLimit) } else { Ok(()) }
     }
 
-    /// `keep_going` for the search for a model's states, which has done so much more work: a unit is about 10 ns.
+    /// `keep_going` for the search for a model's states, which has done so much more work, in units of 10 to 50 ns.
     /// It is counted and not timed, so that what the meter decides does not depend on the machine.
     pub fn explored(&self, work: u64) -> Result<()> {
         self.keep_going()?;

@@ -27,12 +27,7 @@ pub fn is_net_file(path: &Path) -> bool {
 }
 
 /// Reads a GreatSPN project or PNML, which errors call `name`.
-pub fn compile(name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
-    compile_in(&Budget::default(), name, text, templates)
-}
-
-/// `compile` for a model that works out its immediate firings under a cap on memory.
-pub fn compile_in(memory: &Budget, name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
+pub fn compile(memory: &Budget, name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
     let _tree = memory.reserve(xml::tree_bytes(text), "reading the net")?;
     let document = xml::parse(name, text)?;
     let root = xml::Element::root(name, &document);

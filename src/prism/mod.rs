@@ -10,7 +10,7 @@ mod source;
 mod syntax;
 mod typing;
 
-pub use compile::{compile, compile_in};
+pub use compile::compile;
 pub use constants::Constants;
 pub use properties::{Properties, PropertyList};
 pub use source::Span;

@@ -143,6 +143,8 @@ pub(super) enum System {
     Synchronised(Vec<System>),
     /// `|||`, or `|[a,b]|` with its actions.
     Interleaved(Vec<System>, Vec<Span>),
+    /// `A ||| B || C`, as the operands of `|||` and then the further ones of `||`.
+    Mixed(Span, Vec<System>, Vec<System>),
     /// Renamings applied one after another. Hiding is renaming to nothing.
     Renamed(Box<System>, Vec<Vec<(Span, Option<Span>)>>),
 }

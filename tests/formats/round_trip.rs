@@ -23,7 +23,7 @@ pub fn random_chain(rng: &mut Rng, context: &Context) -> Store {
     if rng.bool() {
         text += "rewards \"Other\" [] x>0 : x; endrewards";
     }
-    ctmc::generate::store(context, &prism::compile("m.sm", &text, &Constants::new()).unwrap()).unwrap()
+    ctmc::generate::store(context, &prism::compile(context, "m.sm", &text, &Constants::new()).unwrap()).unwrap()
 }
 
 fn assert_close(found: impl IntoIterator<Item = f64>, expected: impl IntoIterator<Item = f64>) {

@@ -99,7 +99,7 @@ fn a_model_may_be_utf16_or_have_latin1_comments() {
 #[test]
 fn a_malformed_model_is_refused() {
     let text = "ctmc module m x:[0..1]; [go] x=0 -> (x'=1); endmodule label \"end\" = x=1;";
-    let sound = ctmc::prism::compile("model", text, &ctmc::Constants::new()).unwrap();
+    let sound = ctmc::prism::compile(&Default::default(), "model", text, &ctmc::Constants::new()).unwrap();
     assert!(Solver::new().load_model(sound.clone()).is_ok());
     let faults: [fn(&mut Model); 6] = [
         |model| model.vocabulary.variables[0].range = (1, 0),

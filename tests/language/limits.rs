@@ -5,7 +5,7 @@ use ctmc::context::{Budget, Context};
 use ctmc::prism::{self, Constants, PropertyList};
 
 fn compile(rest: &str) -> ctmc::Result<ctmc::model::Model> {
-    prism::compile(
+    prism::compile(&Default::default(), 
         "m.sm",
         &format!("ctmc module m x : [0..3]; [a] x<3 -> (x'=x+1); endmodule {rest}"),
         &Constants::new(),
@@ -73,7 +73,7 @@ fn a_model_that_outgrows_the_cap_is_refused() {
     let capped = |rest: &str| {
         let context = Context { memory: Budget::new(32 << 20), ..Context::default() };
         let text = format!("ctmc module m x : [0..3]; [] x<3 -> (x'=x+1); endmodule {rest}");
-        prism::compile_in(&context, "m.sm", &text, &Constants::new())
+        prism::compile(&context, "m.sm", &text, &Constants::new())
     };
     let doubling = |times| format!("formula f0 = x; {}", repeat(times, |k| format!("formula f{} = f{k}*f{k};", k + 1)));
     assert!(capped(&doubling(12)).is_ok());

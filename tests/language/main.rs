@@ -25,7 +25,7 @@ struct Chain {
 
 impl Chain {
     fn build(context: &Context, text: &str) -> Result<Self> {
-        let store = ctmc::generate::store(context, &prism::compile("model.sm", text, &Constants::new())?)?;
+        let store = ctmc::generate::store(context, &prism::compile(context, "model.sm", text, &Constants::new())?)?;
         Ok(Self { engine: Engine::new(context, store.matrix.clone())?, store })
     }
 
@@ -35,7 +35,11 @@ impl Chain {
     }
 
     fn check(&self, file: &str) -> Result<Vec<Outcome>> {
-        let properties = check::compile(&self.store, &PropertyList::parse("file.props", file)?, &Constants::new())?;
+        self.check_list(&PropertyList::parse("file.props", file)?, &Constants::new())
+    }
+
+    fn check_list(&self, list: &PropertyList, constants: &Constants) -> Result<Vec<Outcome>> {
+        let properties = list.compile(&self.store.vocabulary, constants, &|_| Ok(None))?;
         Ok(check::check(&self.engine, &self.store, &properties, GOAL)?.outcomes)
     }
 

@@ -31,7 +31,7 @@ fn names_that_prism_reserves_work_where_they_are_not_ambiguous() {
 #[test]
 fn constants_take_given_values() {
     let text = "ctmc const N; const double r; const bool b; const k = 2; module m x : [0..N]; endmodule";
-    let compile = |pairs: &[(&str, &str)]| prism::compile("m.sm", text, &pairs.iter().copied().collect::<Constants>());
+    let compile = |pairs: &[(&str, &str)]| prism::compile(&Default::default(), "m.sm", text, &pairs.iter().copied().collect::<Constants>());
     let model = compile(&[("N", "1e1"), ("r", "1/4"), ("b", "true")]).unwrap();
     assert_eq!(model.vocabulary.variables[0].range, (0, 10));
     assert_eq!(model.vocabulary.definitions[1].value, Expr::Constant(0.25));
@@ -69,7 +69,9 @@ fn the_system_decides_who_steps_together() {
     };
     assert_eq!(rate_of("", "[go]"), 30.0);
     assert_eq!(rate_of("system a ||| b ||| c endsystem", "[go]"), 10.0);
-    assert_eq!(rate_of("system a ||| b || c endsystem", "[go]"), 25.0);
+    assert_eq!(rate_of("system a ||| (b || c) endsystem", "[go]"), 17.0);
+    assert_eq!(rate_of("system a/{go} ||| b || c endsystem", "[go]"), 15.0);
+    assert_eq!(rate_of("system a || b ||| c endsystem", "[go]"), 16.0);
     assert_eq!(rate_of("system (a || b) ||| c endsystem", "[go]"), 11.0);
     assert_eq!(rate_of("system (a || b)/{go} || c endsystem", "[go]"), 5.0);
     assert_eq!(rate_of("system (a || b)/{go} || c endsystem", "[]"), 6.0);

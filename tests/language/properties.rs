@@ -166,9 +166,7 @@ fn a_file_has_names_constants_and_labels() {
         let mut list = PropertyList::parse("p.csl", text)?;
         selected.iter().try_for_each(|property| list.select(property))?;
         assert!(list.model_constants(constants).is_empty());
-        let outcomes =
-            check::check(&chain.engine, &chain.store, &check::compile(&chain.store, &list, constants)?, GOAL)?;
-        ctmc::Result::Ok(outcomes.outcomes.into_iter().map(|outcome| outcome.name).collect::<Vec<_>>())
+        ctmc::Result::Ok(chain.check_list(&list, constants)?.into_iter().map(|outcome| outcome.name).collect::<Vec<_>>())
     };
     assert_eq!(run(&[], &Constants::new().with("T", 1)).unwrap(), ["twice", "share", "P=? [ F<=T !up ]"]);
     assert_eq!(run(&["share", "1 - \"twice\""], &Constants::new()).unwrap(), ["share", "1 - \"twice\""]);

@@ -118,7 +118,7 @@ fn damaged_nets_are_read_or_refused() {
         let mut accepted = 0;
         for _ in 0..20_000 {
             let damaged = String::from_utf8_lossy(&mutate::mutated(&mut rng, text.as_bytes())).into_owned();
-            match ctmc::petri::compile("net", &damaged, &|_| Some(2.0)) {
+            match ctmc::petri::compile(&Default::default(), "net", &damaged, &|_| Some(2.0)) {
                 Ok(_) => accepted += 1,
                 Err(error) => assert!(error.to_string().starts_with("net"), "{error}"),
             }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 type Make<'a> = &'a (dyn Fn(&Context) -> Result<Arc<Matrix>> + Sync);
 
 fn grid(context: &Context, k: &str) -> Result<Arc<Matrix>> {
-    Ok(generate::store(context, &prism::compile("grid.sm", GRID, &[("K", k)].into_iter().collect())?)?.matrix)
+    Ok(generate::store(context, &prism::compile(context, "grid.sm", GRID, &[("K", k)].into_iter().collect())?)?.matrix)
 }
 
 fn tangle(context: &Context) -> Result<Arc<Matrix>> {

@@ -89,11 +89,24 @@ impl<'a> Composer<'a, '_> {
                 Ok(self.module(module))
             }
             System::Synchronised(parts) => {
-                let parts = parts.iter().map(|part| self.system(part, depth + 1)).collect::<Result<_>>()?;
+                let parts = self.systems(parts, depth)?;
+                self.parallel(parts, &|_| true)
+            }
+            System::Mixed(span, interleaved, further) => {
+                let (interleaved, mut parts) = (self.systems(interleaved, depth)?, self.systems(further, depth)?);
+                // PRISM's manual leaves the grouping open, and its parser joins only the last operand of `|||`.
+                let later: FxHashSet<_> = parts.iter().flat_map(Joints::keys).filter(|it| !it.is_empty()).collect();
+                if let Some(action) = interleaved.iter().rev().skip(1).flat_map(Joints::keys).find(|it| later.contains(it)) {
+                    return Err(span.error(format!(
+                        "what `{action}` does depends on the grouping, so add parentheses: \
+                         `(A ||| B) || C`, or `A ||| (B || C)` as PRISM reads it"
+                    )));
+                }
+                parts.insert(0, self.parallel(interleaved, &|_| false)?);
                 self.parallel(parts, &|_| true)
             }
             System::Interleaved(parts, actions) => {
-                let mut parts = parts.iter().map(|part| self.system(part, depth + 1)).collect::<Result<Vec<_>>>()?;
+                let mut parts = self.systems(parts, depth)?;
                 for action in actions {
                     self.listed.push(action);
                     // A side that lacks a listed action blocks it.
@@ -120,6 +133,10 @@ impl<'a> Composer<'a, '_> {
                 Ok(joints)
             }
         }
+    }
+
+    fn systems(&mut self, parts: &'a [System], depth: usize) -> Result<Vec<Joints<'a>>> {
+        parts.iter().map(|part| self.system(part, depth + 1)).collect()
     }
 
     fn parallel(&mut self, parts: Vec<Joints<'a>>, synchronises: &dyn Fn(&str) -> bool) -> Result<Joints<'a>> {

@@ -28,12 +28,8 @@ const VARIABLE_BYTES: usize = 768;
 const SHORT_TEXT: usize = 1 << 14;
 
 /// Compiles the text of a model, which errors call `name`. Every one of `constants` must be the model's.
-pub fn compile(name: &str, text: &str, constants: &Constants) -> Result<Model> {
-    compile_in(&Context::default(), name, text, constants)
-}
-
-/// `compile` under a job's cap on memory and time. The model holds its memory for as long as it lives.
-pub fn compile_in(context: &Context, name: &str, text: &str, constants: &Constants) -> Result<Model> {
+/// The model holds its memory for as long as it lives.
+pub fn compile(context: &Context, name: &str, text: &str, constants: &Constants) -> Result<Model> {
     let tokens = if text.len() > SHORT_TEXT { Token::lexer(text).count() as u64 } else { 0 };
     let _syntax = context.memory.reserve(TOKEN_BYTES * tokens, "reading the model")?;
     let whole = Span::whole(name, text);

@@ -172,11 +172,16 @@ impl Parser<'_> {
     }
 
     fn system(&mut self) -> Result<System> {
-        let interleaved = |parser: &mut Self| {
-            let parts = parser.list(&["|", "|", "|"], Self::system_pair)?;
-            Ok(single_or(parts, |parts| System::Interleaved(parts, Vec::new())))
-        };
-        self.nested(|parser| Ok(single_or(parser.list(&["|", "|"], interleaved)?, System::Synchronised)))
+        let start = self.position;
+        let interleaved = |parser: &mut Self| parser.list(&["|", "|", "|"], Self::system_pair);
+        let mut groups = self.nested(|parser| parser.list(&["|", "|"], interleaved))?;
+        let mixed = (groups.len() > 1 && groups[0].len() > 1).then(|| groups.remove(0));
+        let join = |parts| single_or(parts, |parts| System::Interleaved(parts, Vec::new()));
+        let parts = groups.into_iter().map(join).collect();
+        Ok(match mixed {
+            Some(first) => System::Mixed(self.since(start), first, parts),
+            None => single_or(parts, System::Synchronised),
+        })
     }
 
     fn system_pair(&mut self) -> Result<System> {
