@@ -45,7 +45,10 @@ fn load(context: &Context, input: &str, constants: &Constants) -> Outcome<Store>
         return random(context, states.parse()?, degree.parse()?);
     }
     Ok(if input.ends_with(".sm") {
-        ctmc::generate::store(context, &ctmc::prism::compile(context, input, &std::fs::read_to_string(input)?, constants)?)?
+        ctmc::generate::store(
+            context,
+            &ctmc::prism::compile(context, input, &std::fs::read_to_string(input)?, constants)?,
+        )?
     } else {
         ctmc::formats::read(context, input.as_ref(), &Default::default())?
     })

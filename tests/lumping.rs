@@ -83,7 +83,8 @@ fn load(text: &str) -> Chain {
 }
 
 fn store(context: &Context, text: &str) -> ctmc::store::Store {
-    ctmc::generate::store(context, &ctmc::prism::compile(context, "model.sm", text, &ctmc::Constants::new()).unwrap()).unwrap()
+    ctmc::generate::store(context, &ctmc::prism::compile(context, "model.sm", text, &ctmc::Constants::new()).unwrap())
+        .unwrap()
 }
 
 /// Each state's block, and the rounds that it took.

@@ -20,7 +20,7 @@ pub const CLASS_PREFIX: &str = "ends in ";
 impl Solver {
     /// The long-run probability of each label, and the long-run rate of each reward.
     pub fn steady_state(&self, chain: &Chain, query: &Query) -> Result<Outcome> {
-        let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(chain, query)?);
+        let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(&self.context, chain, query)?);
         let mut analysis = Analysis::start(self, chain)?;
         let answer = wanted.with((&analysis.store, &analysis.engine, goal), |measures| {
             drift::long_run(&analysis.engine, analysis.origin(), measures, goal)
@@ -34,7 +34,7 @@ impl Solver {
     ///
     /// The distribution is the expected time in each state.
     pub fn absorption(&self, chain: &Chain, query: &Query) -> Result<Outcome> {
-        let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(chain, query)?);
+        let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(&self.context, chain, query)?);
         let mut analysis = Analysis::start(self, chain)?;
         let analysis::Absorption { mut fates, time, answer } = wanted
             .with((&analysis.store, &analysis.engine, goal), |measures| {
@@ -76,7 +76,7 @@ impl Solver {
 
     fn over_time(&self, chain: &Chain, times: &[f64], reading: Reading, query: &Query) -> Result<Outcome> {
         check_times(times)?;
-        let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(chain, query)?);
+        let (goal, wanted) = (self.goal(query.distribution)?, Measures::resolve(&self.context, chain, query)?);
         let mut analysis = Analysis::start(self, chain)?;
         let answers = wanted.with((&analysis.store, &analysis.engine, goal), |measures| {
             drift::transient(&analysis.engine, analysis.origin(), times, reading, measures, goal)
@@ -94,7 +94,7 @@ impl Solver {
         if let Some(level) = quantiles.iter().find(|level| !(0.0 < **level && **level < 1.0)) {
             return Err(Error::Usage(format!("a quantile's level lies between 0 and 1, and {level} does not")));
         }
-        let (goal, wanted) = (self.goal(false)?, Measures::condition(chain, target)?);
+        let (goal, wanted) = (self.goal(false)?, Measures::condition(&self.context, chain, target)?);
         let cut = chain.up_to(&self.context, wanted.only_condition())?;
         let chain = cut.as_deref().unwrap_or(chain);
         let mut analysis = Analysis::start(self, chain)?;

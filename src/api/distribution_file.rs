@@ -58,7 +58,7 @@ impl DistributionFile {
     fn write_npy(&mut self, distributions: &[Distribution]) -> Result<()> {
         let shape = [distributions[0].states(), distributions.len() as u64];
         let is_vector = distributions.len() == 1 && distributions[0].time.is_none();
-        write_npy_header(&mut self.draft, &shape[..if is_vector { 1 } else { 2 }], false).at(&self.path)?;
+        write_npy_header(&mut self.draft, &shape[..if is_vector { 1 } else { 2 }]).at(&self.path)?;
         for_each_row(distributions, 0, &mut |_, row| {
             row.iter().try_for_each(|value| self.draft.write_all(&value.to_le_bytes())).at(&self.path)
         })

@@ -17,6 +17,7 @@ const MEMORY_PER_RUN: u64 = 512 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct Experiment {
     constants: Vec<Constant>,
+    properties: Option<Properties>,
 }
 
 #[derive(Clone, Debug)]
@@ -24,7 +25,6 @@ struct Constant {
     name: String,
     values: Vec<String>,
     varied: bool,
-    of_model: bool,
 }
 
 impl Experiment {
@@ -41,7 +41,7 @@ impl Experiment {
             }
             let varied = value.contains(':');
             let values = if varied { expand(value)?.into_iter().map(literal).collect() } else { vec![value.into()] };
-            experiment.constants.push(Constant { name: name.into(), values, varied, of_model: true });
+            experiment.constants.push(Constant { name: name.into(), values, varied });
             if experiment.runs() > MOST_VALUES {
                 return Err(Error::Usage(format!("the ranges make more than {MOST_VALUES} combinations")));
             }
@@ -50,10 +50,9 @@ impl Experiment {
     }
 
     /// Leaves the constants that a properties file declares to it. Runs that differ only in those share a chain.
-    pub fn with_properties(mut self, properties: &Properties) -> Result<Self> {
-        let of_model = properties.model_constants(&self.constants(0, |_| true))?;
-        self.constants.iter_mut().for_each(|constant| constant.of_model = of_model.get(&constant.name).is_some());
-        Ok(self)
+    #[must_use]
+    pub fn with_properties(self, properties: &Properties) -> Self {
+        Self { properties: Some(properties.clone()), ..self }
     }
 
     /// The number of combinations.
@@ -65,7 +64,7 @@ impl Experiment {
     pub fn single(&self) -> Result<Constants> {
         match self.constants.iter().find(|constant| constant.values.len() > 1) {
             Some(Constant { name, .. }) => Err(Error::Usage(format!("`{name}` needs one value here, not a range"))),
-            None => Ok(self.constants(0, |_| true)),
+            None => Ok(self.constants(0)),
         }
     }
 
@@ -77,9 +76,8 @@ impl Experiment {
         })
     }
 
-    fn constants(&self, run: usize, wanted: fn(&Constant) -> bool) -> Constants {
-        let chosen = self.combination(run).filter(|(constant, _)| wanted(constant));
-        chosen.map(|(constant, value)| (&constant.name, value)).collect()
+    fn constants(&self, run: usize) -> Constants {
+        self.combination(run).map(|(constant, value)| (&constant.name, value)).collect()
     }
 
     fn varied(&self, run: usize) -> Vec<(String, String)> {
@@ -123,9 +121,13 @@ impl Solver {
         mut take: impl FnMut(&[(String, String)], Result<T>) -> Result<()> + Send,
     ) -> Result<()> {
         let runs = experiment.runs();
+        let of_model = match &experiment.properties {
+            Some(properties) => properties.parse(&self.context)?.model_constants(&experiment.constants(0)),
+            None => experiment.constants(0),
+        };
         let latest = Mutex::new(None::<(Constants, Arc<Chain>)>);
         let load = |run| {
-            let constants = experiment.constants(run, |constant| constant.of_model);
+            let constants = experiment.constants(run).iter().filter(|(name, _)| of_model.get(name).is_some()).collect();
             let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
             let chain = match latest.take().filter(|(loaded, _)| *loaded == constants) {
                 Some((_, chain)) => chain,
@@ -133,7 +135,7 @@ impl Solver {
             };
             Ok(latest.insert((constants, chain)).1.clone())
         };
-        let work = |solver: &Self, chain: &Chain, run| work(solver, chain, &experiment.constants(run, |_| true));
+        let work = |solver: &Self, chain: &Chain, run| work(solver, chain, &experiment.constants(run));
         let workers = if runs > 1 && self.context.ranks.is_none() { self.side_by_side().min(runs) } else { 1 };
         if workers == 1 {
             let run_alone = |run| load(run).and_then(|chain| work(self, &chain, run));

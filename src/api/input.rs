@@ -1,11 +1,12 @@
 //! Where a chain is read from, and which reader that takes.
 
+use super::text::read_text;
 use super::{Chain, Example, Solver};
 use crate::context::{Context, Key};
 use crate::error::{AtPath, Error, Result};
 use crate::expr::Type;
 use crate::formats::{self, ImportOptions, InitialChoice, StateValues};
-use crate::model::Vocabulary;
+use crate::model::{Model, Vocabulary};
 use crate::petri;
 use crate::prism::{self, Constants};
 use crate::store::Store;
@@ -15,7 +16,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-/// A model or properties file is never this long, so a longer one is some other file.
+/// A model or net is never this long, so a longer one is some other file.
 const LONGEST_TEXT: u64 = 64 << 20;
 
 /// A PRISM model, a Petri net, a matrix file, a store, or a built-in example, with what it leaves open.
@@ -125,12 +126,20 @@ impl Solver {
             return Ok(Chain::of_store(self.read_matrix(input)?, started));
         }
         input.refuse_additions("a model")?;
-        let (name, text) = (path.display().to_string(), input.text.clone().map_or_else(|| read_text(path), Ok)?);
+        let text = input.text.clone().map_or_else(|| read_text(&self.context, path, LONGEST_TEXT, "a model"), Ok)?;
+        let key =
+            self.context.checkpoint.is_some().then(|| Key::of(&(&text, input.constants.iter().collect::<Vec<_>>())));
         let compile = if petri::is_net_file(path) { compile_net } else { prism::compile };
-        let mut chain = Chain::of_model(compile(&self.context, &name, &text, &input.constants)?, started);
-        chain.key =
-            self.context.checkpoint.is_some().then(|| Key::of(&(text, input.constants.iter().collect::<Vec<_>>())));
+        let model = compile(&self.context, &path.display().to_string(), text, &input.constants)?;
+        let mut chain = Chain::of_model(model, started);
+        chain.key = key;
         Ok(chain)
+    }
+
+    /// A chain from the caller's own events over variables, as `examples/own_model.rs` shows.
+    pub fn load_model(&self, model: Model) -> Result<Chain> {
+        model.validate()?;
+        Ok(Chain::of_model(model, Instant::now()))
     }
 
     fn read_matrix(&self, input: &Input) -> Result<Store> {
@@ -153,30 +162,16 @@ fn is_store(path: &Path) -> Result<bool> {
     Ok(Store::is_store(&start))
 }
 
-/// UTF-8, or UTF-16 with its mark. Other bytes, as in an old file's comments, are replaced.
-pub(super) fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let decoded = File::open(path).map(encoding_rs_io::DecodeReaderBytes::new);
-    decoded.and_then(|file| file.take(LONGEST_TEXT + 1).read_to_end(&mut bytes)).at(path)?;
-    if bytes.len() as u64 > LONGEST_TEXT {
-        return Err(Error::Input(format!(
-            "{}: this is too long for a model; a matrix file needs its extension, such as .mtx or .tra",
-            path.display()
-        )));
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn compile_net(context: &Context, name: &str, text: &str, constants: &Constants) -> Result<crate::Model> {
+fn compile_net(context: &Context, name: &str, text: String, constants: &Constants) -> Result<Model> {
     let value = |(constant, text): (&str, &str)| {
-        let number = prism::expression(constant, text, &Vocabulary::default(), Type::Real)?.evaluate(&[]);
+        let number = prism::expression(context, constant, text, &Vocabulary::default(), Type::Real)?.evaluate(&[]);
         let number =
             number.map_err(|fault| Error::Input(format!("the constant `{constant}` has no value: {fault}")))?;
         Ok((constant.to_owned(), number))
     };
     let values = constants.iter().map(value).collect::<Result<Vec<_>>>()?;
     let unused = RefCell::new(values.iter().map(|(constant, _)| constant).collect::<Vec<_>>());
-    let model = petri::compile(&context.memory, name, text, &|template| {
+    let model = petri::compile(context, name, &text, &|template| {
         unused.borrow_mut().retain(|constant| *constant != template);
         values.iter().find(|(constant, _)| constant == template).map(|(_, value)| *value)
     })?;

@@ -57,7 +57,9 @@ impl Solver {
     /// ```
     pub fn reduce(&self, chain: &Chain, properties: Option<&Properties>) -> Result<Reduction> {
         let kept = match properties {
-            Some(properties) => Kept::used_by(chain.vocabulary(), &|names| properties.compile_with(chain, names))?,
+            Some(properties) => {
+                Kept::used_by(chain.vocabulary(), &|names| properties.compile(&self.context, chain, names))?
+            }
             None => Kept::everything(chain.vocabulary()),
         };
         if properties.is_none() && !chain.has_measures() {

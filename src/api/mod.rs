@@ -9,12 +9,12 @@ mod examples;
 mod experiment;
 mod input;
 mod lumping;
-mod own_model;
 mod properties;
 mod query;
 mod range;
 mod solution;
 mod solver;
+mod text;
 
 pub use analyses::CLASS_PREFIX;
 pub use chain::{Chain, ChainBuilder};

@@ -1,20 +1,26 @@
 //! Properties in PRISM's syntax.
 
-use super::input::read_text;
+use super::text::read_text;
 use super::{Chain, Entry, Outcome, Solver};
 use crate::check;
+use crate::context::Context;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::model::Vocabulary;
 use crate::prism::{self, Constants, PropertyList};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
+
+/// A file this long is read in the memory that is kept back from any cap.
+const LONGEST_FILE: u64 = 4 << 20;
 
 /// Properties in PRISM's syntax: those of a file, some of them, or formulas.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Properties {
     /// The file's name and text.
-    file: (String, String),
+    file: (String, Arc<String>),
     selected: Vec<String>,
     constants: Constants,
 }
@@ -27,12 +33,13 @@ impl Properties {
 
     /// All those of a properties file.
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self::text(path.as_ref().display().to_string(), read_text(path.as_ref())?))
+        let text = read_text(&Context::default(), path.as_ref(), LONGEST_FILE, "a properties file")?;
+        Ok(Self::text(path.as_ref().display().to_string(), text))
     }
 
     /// All those in the text of a properties file, which errors call `name`.
     pub fn text(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { file: (name.into(), text.into()), ..Self::default() }
+        Self { file: (name.into(), Arc::new(text.into())), ..Self::default() }
     }
 
     /// Asks for a formula, or for one of the file's properties by its name, in place of all the file's.
@@ -48,11 +55,11 @@ impl Properties {
 
     /// Those of `constants` that the file does not declare, and so leaves to the model.
     pub fn model_constants(&self, constants: &Constants) -> Result<Constants> {
-        Ok(self.parse()?.model_constants(constants))
+        Ok(self.parse(&Context::default())?.model_constants(constants))
     }
 
-    fn parse(&self) -> Result<PropertyList> {
-        let mut list = PropertyList::parse(&self.file.0, &self.file.1)?;
+    pub(super) fn parse<'a>(&self, context: &'a Context) -> Result<PropertyList<'a>> {
+        let mut list = PropertyList::parse(context, &self.file.0, self.file.1.clone())?;
         self.selected.iter().try_for_each(|property| list.select(property))?;
         if list.is_empty() {
             return Err(Error::Input("there is no property to check".into()));
@@ -60,12 +67,8 @@ impl Properties {
         Ok(list)
     }
 
-    fn compile(&self, chain: &Chain) -> Result<prism::Properties> {
-        self.compile_with(chain, chain.vocabulary())
-    }
-
-    pub(super) fn compile_with(&self, chain: &Chain, names: &crate::Vocabulary) -> Result<prism::Properties> {
-        self.parse()?.compile(names, &self.constants, &|name| chain.state_named(name))
+    pub(super) fn compile(&self, context: &Context, chain: &Chain, names: &Vocabulary) -> Result<prism::Properties> {
+        self.parse(context)?.compile(names, &self.constants, &|name| chain.state_named(name))
     }
 }
 
@@ -84,7 +87,7 @@ impl Solver {
     /// # Ok::<(), ctmc::Error>(())
     /// ```
     pub fn check(&self, chain: &Chain, properties: &Properties) -> Result<Outcome> {
-        let (goal, properties) = (self.goal(false)?, properties.compile(chain)?);
+        let (goal, properties) = (self.goal(false)?, properties.compile(&self.context, chain, chain.vocabulary())?);
         let quick = chain.check_without_matrix(&self.context, &properties)?;
         // A rank that lacked the memory for that needs the others for the matrix.
         let all_quick = self.context.ranks.as_ref().map(|ranks| ranks.gather(&quick.is_some())).transpose()?;

@@ -3,6 +3,7 @@
 use super::Chain;
 use crate::analysis::{Goal, Measure};
 use crate::check;
+use crate::context::Context;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::expr::{Expr, Type};
@@ -54,7 +55,7 @@ pub(super) fn own_labels(vocabulary: &Vocabulary) -> impl Iterator<Item = &Label
 /// A structure with no name goes by its number, as in `R{2}`.
 pub(super) fn reward_name(vocabulary: &Vocabulary, index: usize) -> String {
     match vocabulary.rewards[index].name.as_str() {
-        "" => format!("reward {}", index + 1),
+        "" => format!("reward {}", vocabulary.reward_numbers()[index]),
         name => name.into(),
     }
 }
@@ -70,9 +71,9 @@ enum Meaning {
 }
 
 impl Measures {
-    pub(super) fn resolve(chain: &Chain, query: &Query) -> Result<Self> {
+    pub(super) fn resolve(context: &Context, chain: &Chain, query: &Query) -> Result<Self> {
         let vocabulary = chain.vocabulary();
-        let resolve = |text: &String| Ok((text.clone(), Meaning::of(chain, text)?));
+        let resolve = |text: &String| Ok((text.clone(), Meaning::of(context, chain, text)?));
         Ok(Self(match &query.measures {
             Some(chosen) => chosen.iter().map(resolve).collect::<Result<_>>()?,
             None if chain.has_measures() => {
@@ -91,8 +92,8 @@ impl Measures {
     }
 
     /// One measure, which is 1 where `text` holds.
-    pub(super) fn condition(chain: &Chain, text: &str) -> Result<Self> {
-        Ok(Self(vec![(text.into(), Meaning::condition(chain, text)?)]))
+    pub(super) fn condition(context: &Context, chain: &Chain, text: &str) -> Result<Self> {
+        Ok(Self(vec![(text.into(), Meaning::condition(context, chain, text)?)]))
     }
 
     /// The one measure, if it is a condition on the variables.
@@ -146,25 +147,25 @@ impl Meaning {
         Self::Number(Expr::sum(reward.state.iter().chain(&reward.transition).cloned()))
     }
 
-    fn of(chain: &Chain, text: &str) -> Result<Self> {
+    fn of(context: &Context, chain: &Chain, text: &str) -> Result<Self> {
         let vocabulary = chain.vocabulary();
         if !check::is_label(vocabulary, &|name| chain.state_named(name), text)? {
             let is_named = |index: &usize| reward_name(vocabulary, *index) == text.trim_matches('"');
             if let Some(index) = (0..vocabulary.rewards.len()).find(is_named) {
                 return Ok(Self::reward(vocabulary, index));
             }
-            if let Ok(value) = prism::expression("measure", text, vocabulary, Type::Real) {
+            if let Ok(value) = prism::expression(context, "measure", text, vocabulary, Type::Real) {
                 return Ok(Self::Number(value));
             }
             if text == "time" {
                 return Ok(Self::Number(Expr::Constant(1.0)));
             }
         }
-        Self::condition(chain, text)
+        Self::condition(context, chain, text)
     }
 
-    fn condition(chain: &Chain, text: &str) -> Result<Self> {
-        let formula = check::compile_condition(chain.vocabulary(), &|name| chain.state_named(name), text)?;
+    fn condition(context: &Context, chain: &Chain, text: &str) -> Result<Self> {
+        let formula = check::compile_condition(context, chain.vocabulary(), &|name| chain.state_named(name), text)?;
         Ok(if formula.operators.is_empty() { Self::Condition(formula.list[0].value.clone()) } else { Self::Formula })
     }
 }

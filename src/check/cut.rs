@@ -37,7 +37,9 @@ pub fn target(properties: &Properties) -> Option<Expr> {
         ends.push(match operator {
             Operator::Initial => continue,
             Operator::Filter { states, .. } if properties.lone_operator(states) == Some(&Operator::Initial) => continue,
-            _ if operator.operands().iter().any(|operand| !Properties::operators_in(operand).is_empty()) => return None,
+            _ if operator.operands().iter().any(|operand| !Properties::operators_in(operand).is_empty()) => {
+                return None;
+            }
             Operator::Probability(path) | Operator::Possible(path) | Operator::Exists(path) => match path {
                 // A path may pass through the goal before the window opens.
                 Path::Until { stay, window, .. } if window.late => !stay.clone(),

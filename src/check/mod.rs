@@ -21,6 +21,7 @@ mod verdict;
 
 use crate::analysis::{Goal, Shortfall};
 use crate::bounds::Bounds;
+use crate::context::Context;
 use crate::engine::{Engine, StateSet};
 use crate::error::Result;
 use crate::expr::Type;
@@ -99,8 +100,13 @@ pub fn is_label(vocabulary: &Vocabulary, names: StateNames<'_>, text: &str) -> R
 }
 
 /// Checks a condition before there is a chain: the bare name of a label, or any Boolean property.
-pub fn compile_condition(vocabulary: &Vocabulary, names: StateNames<'_>, condition: &str) -> Result<Properties> {
-    let mut list = PropertyList::default();
+pub fn compile_condition(
+    context: &Context,
+    vocabulary: &Vocabulary,
+    names: StateNames<'_>,
+    condition: &str,
+) -> Result<Properties> {
+    let mut list = PropertyList::new(context);
     if is_label(vocabulary, names, condition)? {
         list.select_label(condition);
     } else {
@@ -115,7 +121,8 @@ pub fn compile_condition(vocabulary: &Vocabulary, names: StateNames<'_>, conditi
 
 /// The states that satisfy a condition.
 pub fn states_satisfying(engine: &Engine, store: &Store, condition: &str, goal: Goal) -> Result<StateSet> {
-    let properties = compile_condition(&store.vocabulary, &|name| store.states.named(name), condition)?;
+    let properties =
+        compile_condition(engine.context(), &store.vocabulary, &|name| store.states.named(name), condition)?;
     let property = &properties.list[0];
     let mut checker = Checker::new(engine, store, &properties, goal);
     loop {

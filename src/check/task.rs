@@ -154,7 +154,7 @@ impl<'a> Checker<'a> {
                 let transition = reward.transition.iter().filter(|_| *with_transitions);
                 let rate = Evaluated::new(&Expr::sum(reward.state.iter().chain(transition).cloned()), states);
                 let subject = match reward.name.as_str() {
-                    "" => format!("reward structure {}", index + 1),
+                    "" => format!("reward structure {}", vocabulary.reward_numbers()[*index]),
                     name => format!("the reward \"{name}\""),
                 };
                 Function::Reward(rate.described(subject, &vocabulary.variables))

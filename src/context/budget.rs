@@ -122,6 +122,12 @@ impl Reservation {
         self.bytes
     }
 
+    /// Hands some of it on to another holder.
+    pub fn split_off(&mut self, bytes: u64) -> Self {
+        self.bytes -= bytes;
+        Self { budget: self.budget.clone(), bytes }
+    }
+
     /// Changes the amount held, for a structure that grows or shrinks.
     pub fn resize(&mut self, bytes: u64, purpose: &str) -> Result<()> {
         if bytes > self.bytes {

@@ -1,6 +1,7 @@
 //! Matrix files in and out.
 
 mod cell;
+mod extras;
 mod npy;
 mod options;
 mod read;
@@ -14,9 +15,6 @@ pub use read::{Importer, read};
 pub use write::{check_writable, write};
 
 use std::path::{Path, PathBuf};
-
-/// No format has room for an initial distribution, so it travels as a state reward or a member of this name.
-const INITIAL_PROBABILITY: &str = "ctmc_initial_probability";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {

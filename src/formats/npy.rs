@@ -5,10 +5,9 @@ use std::io::{self, Read, Write};
 const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: u32 = 1 << 16;
 
-/// Starts a `.npy` file of doubles. The caller then writes each value's little-endian bytes,
-/// row by row, or column by column if `by_column`.
-pub fn write_npy_header(out: &mut dyn Write, shape: &[u64], by_column: bool) -> io::Result<()> {
-    Header { element: "<f8".into(), by_column, shape: shape.to_vec() }.write(out)
+/// Starts a `.npy` file of doubles. The caller then writes each value's little-endian bytes, row by row.
+pub fn write_npy_header(out: &mut dyn Write, shape: &[u64]) -> io::Result<()> {
+    Header { element: "<f8".into(), by_column: false, shape: shape.to_vec() }.write(out)
 }
 
 pub(super) struct Header {

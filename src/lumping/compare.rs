@@ -56,8 +56,6 @@ impl fmt::Display for Cause {
 pub fn compare(context: &Context, stores: [&Store; 2], steps: u32) -> Result<(Option<Difference>, Vec<String>)> {
     let (observations, shared) = shared_observations(stores);
     let chains = Chains::new(context, &stores.map(|store| &store.matrix))?;
-    let mut partition = Partition::new(&chains, true)?;
-    partition.observe(&[&observations[0], &observations[1]], Grain::Fine(usize::MAX))?;
     let offsets = [0, stores[0].matrix.states()];
     let count = |store: &Store| match &store.initial {
         Initial::Distribution(starts) => starts.len() as u64,
@@ -75,20 +73,29 @@ pub fn compare(context: &Context, stores: [&Store; 2], steps: u32) -> Result<(Op
         }
     });
     let weighted = stores.iter().all(|store| matches!(store.initial, Initial::Distribution(_)));
-    let mut game =
-        Game { context, stores, offsets, observations: &observations, partition, transposed: OnceCell::new() };
-
     let differ = |game: &Game<'_>, round| -> Result<bool> {
         let disputes = disputes(&game.targets(&starts, round)?, weighted);
         Ok(disputes.iter().any(|it| !are_close(it.1[0], it.1[1])))
     };
-    while !differ(&game, game.partition.rounds)? {
-        let rounds = game.partition.rounds;
-        if game.partition.is_stable() || rounds >= steps {
-            return Ok((None, shared));
+    let refine_until_different = |grain| -> Result<Option<Game<'_>>> {
+        let mut partition = Partition::new(&chains, grain != Grain::Exact)?;
+        partition.observe(&[&observations[0], &observations[1]], grain)?;
+        let mut game =
+            Game { context, stores, offsets, observations: &observations, partition, transposed: OnceCell::new() };
+        while !differ(&game, game.partition.rounds)? {
+            let rounds = game.partition.rounds;
+            if game.partition.is_stable() || rounds >= steps {
+                return Ok(None);
+            }
+            game.partition.refine(rounds.saturating_add(1 + rounds / 4).min(steps))?;
         }
-        game.partition.refine(rounds.saturating_add(1 + rounds / 4).min(steps))?;
+        Ok(Some(game))
+    };
+    // Equivalent chains mostly agree in every bit, which takes no dictionary of their numbers to see.
+    if steps == u32::MAX && refine_until_different(Grain::Exact)?.is_none() {
+        return Ok((None, shared));
     }
+    let Some(game) = refine_until_different(Grain::Fine(usize::MAX))? else { return Ok((None, shared)) };
     let (mut alike_before, mut round) = (0, game.partition.rounds);
     while alike_before < round {
         let middle = alike_before.midpoint(round);

@@ -56,6 +56,8 @@ pub(super) enum Grain {
     Fine(usize),
     /// Tells apart only numbers that differ in about 8 digits, and remembers almost none.
     Coarse,
+    /// Tells apart all that differ at all, and remembers none.
+    Exact,
 }
 
 /// Gives each number the first one close to it that it saw. Cutting digits off would not do,
@@ -171,10 +173,11 @@ impl Reader<'_> {
     /// The same for numbers that count as equal.
     #[inline(always)]
     pub fn class(&mut self, number: f64) -> Result<u64> {
-        if self.dictionary.grain == Grain::Coarse || !number.is_normal() {
-            return self.coarse_class(number);
+        match self.dictionary.grain {
+            Grain::Coarse => self.coarse_class(number),
+            Grain::Fine(_) if number.is_normal() => self.standard(number).map(f64::to_bits),
+            Grain::Fine(_) | Grain::Exact => Ok(exact_class(number)),
         }
-        self.standard(number).map(f64::to_bits)
     }
 
     /// `class` for the coarse grain.

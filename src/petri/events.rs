@@ -3,7 +3,7 @@
 use super::cascade::{Dynamics, Firing, PURPOSE};
 use super::net::{Net, Timing};
 use super::regions::{self, Region, threshold};
-use crate::context::{Budget, Reservation};
+use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::{Binary, Expr, Findings, Type};
 use crate::model::{Event, Factor, Model, Reward, Rule, Start, Variable, Vocabulary};
@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub fn model(memory: &Budget, source: &str, net: Net) -> Result<Model> {
+pub fn model(context: &Context, source: &str, net: Net) -> Result<Model> {
     if net.places.is_empty() {
         return Err(Error::Input(format!("{source}: the net has no places")));
     }
@@ -25,13 +25,16 @@ pub fn model(memory: &Budget, source: &str, net: Net) -> Result<Model> {
         priority: if let Timing::Immediate { priority } = transition.timing { Some(priority) } else { None },
     });
     let (places, transitions) = (places.collect(), transitions.collect());
-    let dynamics = Arc::new(Dynamics { source: source.into(), places, transitions, memory: memory.clone() });
+    let dynamics = Arc::new(Dynamics { source: source.into(), places, transitions, memory: context.memory.clone() });
     let (immediate, timed): (Vec<_>, Vec<_>) =
         (0..net.transitions.len()).partition(|&it| dynamics.transitions[it].priority.is_some());
     let wakes = wake_ups(&net, &dynamics, &immediate);
     let mut events =
         Events { dynamics: dynamics.clone(), list: Vec::new(), throughputs: vec![Vec::new(); net.transitions.len()] };
-    timed.into_iter().try_for_each(|transition| events.add(transition, woken(&wakes, transition)))?;
+    for transition in timed {
+        context.keep_going()?;
+        events.add(transition, woken(&wakes, transition))?;
+    }
 
     let marking: Vec<_> = net.places.iter().map(|place| place.tokens).collect();
     let everywhere: Vec<_> = (0..marking.len()).collect();

@@ -13,7 +13,7 @@ mod regions;
 mod vanishing;
 mod xml;
 
-use crate::context::Budget;
+use crate::context::Context;
 use crate::error::Result;
 use crate::model::Model;
 use std::path::Path;
@@ -27,8 +27,8 @@ pub fn is_net_file(path: &Path) -> bool {
 }
 
 /// Reads a GreatSPN project or PNML, which errors call `name`.
-pub fn compile(memory: &Budget, name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
-    let _tree = memory.reserve(xml::tree_bytes(text), "reading the net")?;
+pub fn compile(context: &Context, name: &str, text: &str, templates: Templates<'_>) -> Result<Model> {
+    let _tree = context.memory.reserve(text.len() as u64 + xml::tree_bytes(text), "reading the net")?;
     let document = xml::parse(name, text)?;
     let root = xml::Element::root(name, &document);
     let net = match root.tag() {
@@ -36,5 +36,5 @@ pub fn compile(memory: &Budget, name: &str, text: &str, templates: Templates<'_>
         "pnml" => pnml::read(root)?,
         _ => return Err(root.fault("expected a GreatSPN <project> or a <pnml> document")),
     };
-    events::model(memory, name, net)
+    events::model(context, name, net)
 }

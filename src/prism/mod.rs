@@ -15,16 +15,17 @@ pub use constants::Constants;
 pub use properties::{Properties, PropertyList};
 pub use source::Span;
 
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, MAX_DEPTH, Type};
 use crate::model::Vocabulary;
 
 /// Checks an expression over a chain's variables, constants, formulas and own labels.
 /// Errors call the text `name`. An integer serves where `wanted` is `Real`.
-pub fn expression(name: &str, text: &str, vocabulary: &Vocabulary, wanted: Type) -> Result<Expr> {
+pub fn expression(context: &Context, name: &str, text: &str, vocabulary: &Vocabulary, wanted: Type) -> Result<Expr> {
     let (whole, none) = (Span::whole(name, text), Constants::new());
     let node = parser::Parser::new(&whole)?.lone_expression()?;
-    let mut scope = scope::Scope::new(&none, text.len());
+    let mut scope = scope::Scope::new(context, &none, text.len())?;
     scope.import(vocabulary);
     let value = scope.check(&node, wanted, "the expression")?;
     check_kept(vocabulary, &value, &whole).map(|()| value)

@@ -20,6 +20,7 @@ const MAX_EXPANSION: usize = 1 << 22;
 const OPERATION_BYTES: usize = 96;
 /// Memory is reserved in steps of this size, and a small model takes none.
 const MEMORY_STEP: usize = 1 << 18;
+const PURPOSE: &str = "the text, with its formulas and copies written out,";
 
 /// Old names with the new ones, in a copy of a module.
 pub(super) type Renaming<'a> = FxHashMap<&'a str, &'a Span>;
@@ -52,17 +53,22 @@ pub(super) struct Scope<'a> {
     depth: usize,
     allowance: usize,
     bytes: usize,
-    /// Present for models: the job whose cap applies, and what is held of it.
-    pub memory: Option<(&'a Context, Reservation)>,
+    context: &'a Context,
+    held: Reservation,
     /// Present for properties.
     pub logic: Option<Logic<'a>>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(given: &'a Constants, text_length: usize) -> Self {
+    pub fn new(context: &'a Context, given: &'a Constants, text_length: usize) -> Result<Self> {
         let (names, expansions) = Default::default();
-        let allowance = MAX_EXPANSION + text_length;
-        Self { names, given, expansions, copy: None, depth: 0, allowance, bytes: 0, memory: None, logic: None }
+        let (allowance, held) = (MAX_EXPANSION + text_length, context.memory.reserve(0, PURPOSE)?);
+        Ok(Self { names, given, expansions, copy: None, depth: 0, allowance, bytes: 0, context, held, logic: None })
+    }
+
+    /// What is reserved for the expressions that it has made.
+    pub fn into_memory(self) -> Reservation {
+        self.held
     }
 
     pub fn import(&mut self, vocabulary: &'a crate::model::Vocabulary) {
@@ -128,13 +134,11 @@ impl<'a> Scope<'a> {
     /// Counts memory against the cap.
     pub fn hold(&mut self, bytes: usize) -> Result<()> {
         self.bytes += bytes;
-        match &mut self.memory {
-            Some((context, held)) if self.bytes >= held.bytes() as usize + MEMORY_STEP => {
-                context.keep_going()?;
-                held.resize(self.bytes as u64, "the model, with its formulas and copies written out,")
-            }
-            _ => Ok(()),
+        if self.bytes < self.held.bytes() as usize + MEMORY_STEP {
+            return Ok(());
         }
+        self.context.keep_going()?;
+        self.held.resize(self.bytes as u64, PURPOSE)
     }
 
     /// A whole expression of a given type; `role` says in an error what it is for.
@@ -293,7 +297,7 @@ impl<'a> Scope<'a> {
         let role = format!("the value of {}", constant.name.quoted());
         let value = match (&constant.value, self.given.get(constant.name.text())) {
             (Some(node), _) => self.constant(node, constant.kind, &role)?,
-            (None, Some(text)) => given_value(constant, text)?,
+            (None, Some(text)) => given_value(self.context, constant, text)?,
             (None, None) => return Err(missing(&[constant])),
         };
         Ok(Typed { value: Expr::Constant(value), kind: constant.kind })
@@ -301,11 +305,11 @@ impl<'a> Scope<'a> {
 }
 
 /// A whole number serves as an integer however it is written, since scripts print `3.0` and `1e6`.
-fn given_value(constant: &Constant, text: &str) -> Result<f64> {
+fn given_value(context: &Context, constant: &Constant, text: &str) -> Result<f64> {
     let Constant { name, kind, .. } = constant;
     let (whole, none) = (Span::whole(&format!("the value of {}", name.text()), text), Constants::new());
     let node = Parser::new(&whole)?.lone_expression()?;
-    let mut scope = Scope::new(&none, text.len());
+    let mut scope = Scope::new(context, &none, text.len())?;
     let found = scope.whole(&node)?.kind;
     let value = scope.constant(&node, found, "a value")?;
     let is_whole = found == Type::Real && f64::from(value as i32) == value;

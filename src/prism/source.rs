@@ -10,7 +10,7 @@ const CONTEXT: usize = 60;
 
 struct Source {
     name: String,
-    text: String,
+    text: Arc<String>,
     line_starts: OnceLock<Vec<usize>>,
 }
 
@@ -23,8 +23,15 @@ pub struct Span {
 
 impl Span {
     pub(super) fn whole(name: &str, text: &str) -> Self {
-        let source = Source { name: name.into(), text: text.into(), line_starts: OnceLock::new() };
-        Self { source: Arc::new(source), range: 0..text.len() }
+        Self::sharing(name, Arc::new(text.into()))
+    }
+
+    /// `whole` for a text that may be too long to copy.
+    pub(super) fn sharing(name: &str, text: Arc<String>) -> Self {
+        Self {
+            range: 0..text.len(),
+            source: Arc::new(Source { name: name.into(), text, line_starts: OnceLock::new() }),
+        }
     }
 
     /// Another stretch of the same text.

@@ -242,3 +242,30 @@ fn users_give_the_start_and_rewards() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn files_that_do_not_belong_together_are_refused() {
+    let storm = "ctmc\n0 1 1\n1 2 1\n2 3 1\n";
+    for (name, text, transitions, words) in [
+        ("c.srew", "2 1\n0 5\n", PRISM_FILES[4].1, "header is for 2 states"),
+        ("c.srew", "2 0\n", PRISM_FILES[4].1, "header is for 2 states"),
+        ("c.srew", "3 2\n0 5\n2 1\n", storm, "header is for 3 states"),
+        ("c.trew", "9 1\n0 1 5\n", storm, "header is for 9 states"),
+        ("c.sta", "(n,n)\n0:(0,0)\n1:(0,1)\n2:(1,1)\n", PRISM_FILES[4].1, "two variables"),
+    ] {
+        let folder = Folder::new();
+        folder.put(name, text);
+        let refusal = folder.read("c.tra", transitions).err().expect(text).to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    let folder = Folder::new();
+    let refusal = |name| folder.open(name).err().expect(name).to_string();
+    PRISM_FILES.iter().for_each(|(name, text)| drop(folder.put(name, text)));
+    folder.put("c.trew", "# Reward structure \"other\"\n3 0\n");
+    assert!(refusal("c.tra").contains("rewards of \"other\""));
+    folder.put("d.tra", PRISM_FILES[4].1);
+    ["d1.srew", "d2.srew"].into_iter().for_each(|name| drop(folder.put(name, PRISM_FILES[2].1)));
+    assert!(refusal("d.tra").contains("two reward structures"));
+    folder.put("c.drn", "@type: CTMC\n@reward_models\na a\n@nr_states\n1\n@model\nstate 0 [1, 2]\n");
+    assert!(refusal("c.drn").contains("two reward structures"));
+}

@@ -79,11 +79,8 @@ fn bare_formats_keep_every_bit_of_the_rates() {
             let (back, mut expected) = (folder.open(&name).unwrap(), rates(&store));
             expected.retain(|(from, to), _| from != to || !is_generator);
             assert_eq!((back.matrix.states(), rates(&back)), (store.matrix.states(), expected), "{extension}");
-            if is_generator {
-                assert_eq!(initial(&back), initial(&store));
-            } else if extension.starts_with("aut") {
-                assert_eq!(initial(&back), initial(&store)[..1]);
-            }
+            let kept = if extension.starts_with("aut") { 1 } else { initial(&store).len() };
+            assert_eq!(initial(&back), initial(&store)[..kept], "{extension}");
         }
     }
 }
@@ -93,7 +90,7 @@ fn an_initial_distribution_comes_back() {
     let folder = Folder::new();
     let mut store = folder.read("in.csv", "from,to,rate\n0,1,2\n1,2,3\n2,0,4\n").unwrap();
     store.initial = Initial::Distribution(vec![(1, 0.25), (2, 0.75)]);
-    for extension in ANNOTATED.into_iter().chain(["mtx", "npz"]) {
+    for extension in ANNOTATED.into_iter().chain(["mtx", "npz", "csv"]) {
         let name = format!("c.{extension}");
         formats::write(&folder.context, &store, &folder.path(&name)).unwrap();
         let back = folder.open(&name).unwrap();
@@ -105,6 +102,35 @@ fn an_initial_distribution_comes_back() {
     folder.put("c.lab", "0=\"init\"\n0: 0\n");
     assert_eq!(initial(&folder.open("c.tra").unwrap()), [0]);
     assert!(folder.take_notices().contains("does not match"));
+}
+
+#[test]
+fn a_named_chain_keeps_its_start_in_a_list_of_edges() {
+    let folder = Folder::new();
+    let store = folder.read("in.csv", "from,to,rate,ctmc_initial_count\na,c,2,0\nb,a,3,\nc,b,4,1\n").unwrap();
+    formats::write(&folder.context, &store, &folder.path("out.csv")).unwrap();
+    let back = folder.open("out.csv").unwrap();
+    assert_eq!(back.states.name(initial(&back)[0]).unwrap().as_deref(), Some("c"));
+    // These states take numerical order.
+    assert_eq!(initial(&folder.read("in.csv", "from,to,rate,ctmc_initial_count\n30,10,2,1\n10,20,1,\n").unwrap()), [2]);
+}
+
+#[test]
+fn names_that_a_format_cannot_spell_stay_apart() {
+    let text = r#"ctmc module m x : bool; [] true -> (x'=!x); endmodule
+        rewards "a b" true : 1; endrewards rewards "a/b" true : 2; endrewards rewards "a_b" true : 3; endrewards
+        rewards true : 4; endrewards rewards "reward4" true : 5; endrewards"#;
+    let context = Context::default();
+    let store =
+        ctmc::generate::store(&context, &prism::compile(&context, "m.sm", text, &Constants::new()).unwrap()).unwrap();
+    for extension in ANNOTATED {
+        let (folder, name) = (Folder::new(), format!("c.{extension}"));
+        formats::write(&folder.context, &store, &folder.path(&name)).unwrap();
+        let back = folder.open(&name).unwrap();
+        let earned: Vec<_> = reward_names(&back).into_iter().map(|name| reward(&back, name)[0][0]).collect();
+        assert_eq!(earned, [1.0, 2.0, 3.0, 4.0, 5.0], "{extension}");
+        assert_eq!([reward(&back, "a_b")[0][0], reward(&back, "reward4")[0][0]], [3.0, 5.0]);
+    }
 }
 
 #[test]

@@ -54,7 +54,9 @@ impl<'a> Explicit<'a> {
             1 => return ("\"init\"".into(), self.initial.clone()),
             2..=4 => {
                 let text = author.condition(0);
-                let holds = ctmc::prism::expression("test", &text, &self.model.vocabulary, Type::Bool).unwrap();
+                let holds =
+                    ctmc::prism::expression(&Default::default(), "test", &text, &self.model.vocabulary, Type::Bool)
+                        .unwrap();
                 return (format!("({text})"), self.filter(|state| holds.evaluate(state) == Ok(1.0)));
             }
             _ => {}

@@ -11,7 +11,8 @@ use std::sync::Arc;
 pub type State = Vec<i32>;
 
 pub fn compile(text: &str) -> Model {
-    prism::compile(&Default::default(), "test.sm", text, &Constants::new()).unwrap_or_else(|error| panic!("{error}\n{text}"))
+    prism::compile(&Default::default(), "test.sm", text, &Constants::new())
+        .unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
 #[derive(Default)]

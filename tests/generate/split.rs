@@ -59,7 +59,7 @@ fn whatever_is_proved_locally_is_true_and_free_of_faults() {
         }
         let (model, context) = (compile(&text), Context { threads: Some(1 + seed as usize % 2), ..Context::default() });
         let claim = format!("!(s{}=1 & s{}=1 & g={})", random.usize(..8), random.usize(..8), random.u8(..4));
-        let invariant = prism::expression("claim", &claim, &model.vocabulary, Type::Bool).unwrap();
+        let invariant = prism::expression(&Default::default(), "claim", &claim, &model.vocabulary, Type::Bool).unwrap();
         let chain = breadth_first(&model);
         let holds = chain.faults.is_empty() && chain.rows.keys().all(|state| invariant.may_hold(state));
         let is_proved = diagram::proves_invariant(&context, &model, &invariant).unwrap();

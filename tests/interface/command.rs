@@ -294,3 +294,9 @@ fn every_example_solves_and_every_shell_has_completions() {
         assert!(folder.run(&format!("completions {shell}"), 0)[0].contains("steady-state"));
     }
 }
+
+#[test]
+fn a_table_holds_a_very_long_name() {
+    let [table, _] = Folder::new().run(&format!("check {REPAIR} -p {}1", "1+".repeat(40_000)), 0);
+    assert!(table.ends_with("+1  40001\n"));
+}

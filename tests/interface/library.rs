@@ -1,7 +1,9 @@
 //! What an embedder relies on, beyond the examples in the documentation.
 
 use crate::assert_close;
-use ctmc::{Error, Experiment, Input, Model, Observer, Progress, Query, Solver, Start, parse_numbers, parse_size};
+use ctmc::{
+    Error, Experiment, Input, Model, Observer, Progress, Properties, Query, Solver, Start, parse_numbers, parse_size,
+};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -114,4 +116,49 @@ fn a_malformed_model_is_refused() {
         fault(&mut model);
         assert!(matches!(Solver::new().load_model(model), Err(Error::Input(_))));
     }
+}
+
+#[test]
+fn a_reduced_chain_answers_alike_after_an_export() {
+    let text = r#"ctmc module a x : bool; [] !x -> 1 : (x'=true); endmodule module b = a [x=y] endmodule
+        init !(x & y) endinit label "one" = x != y; rewards true : 9; endrewards rewards x | y : 2; endrewards"#;
+    let (solver, folder) = (Solver::new(), tempfile::tempdir().unwrap());
+    let asked = [r#"filter(count, "one")"#, r#"filter(sum, R{2}=? [ I=0 ])"#];
+    let properties = asked.into_iter().fold(Properties::new(), Properties::property);
+    let reduced = solver.reduce(&solver.load(&Input::text("pair.sm", text)).unwrap(), Some(&properties)).unwrap().chain;
+    for extension in ["tra", "drn", "umb", "mtx", "npz", "csv"] {
+        let path = folder.path().join(format!("small.{extension}"));
+        solver.export(&reduced, &path).unwrap();
+        let back = solver.load(&Input::new(path)).unwrap();
+        let start = solver.transient(&back, &[0.0], &Query::new().measure("state=1")).unwrap().proved().unwrap();
+        // Two of the three initial states are in the second block, and Matrix Market counts from 1.
+        assert_close(start.get("state=1").unwrap().value, if extension == "mtx" { 1.0 / 3.0 } else { 2.0 / 3.0 });
+        if back.vocabulary().rewards.len() == 1 {
+            let results = solver.check(&back, &properties).unwrap().proved().unwrap().results;
+            results
+                .iter()
+                .zip([2.0, 6.0])
+                .for_each(|(entry, truth)| assert_close(entry.value.number().unwrap().value, truth));
+            assert!(solver.check(&back, &Properties::new().property("R{1}=? [ S ]")).is_err());
+        } else {
+            assert!(["mtx", "npz", "csv"].contains(&extension));
+        }
+    }
+}
+
+#[test]
+fn long_texts_and_expanding_properties_count_against_the_cap() {
+    let (solver, folder) = (Solver::new().memory(24 << 20), tempfile::tempdir().unwrap());
+    let (path, model) = (folder.path().join("long.sm"), "ctmc module m x : [0..1]; [] x=0 -> (x'=1); endmodule //");
+    let load = |mebibytes: usize| {
+        std::fs::write(&path, model.to_owned() + &"c".repeat(mebibytes << 20)).unwrap();
+        solver.load(&Input::new(&path))
+    };
+    assert!(matches!(load(16), Err(Error::Resources(_))));
+    let chain = load(8).unwrap();
+    let doubling: String = (0..19).map(|k| format!("formula f{} = f{k}*f{k};", k + 1)).collect();
+    for text in [format!("formula f0 = x; {doubling} S=? [ f19>0 ]"), format!("S=? [ x{}>0 ]", "+x".repeat(200_000))] {
+        assert!(matches!(solver.check(&chain, &Properties::text("long.props", text)), Err(Error::Resources(_))));
+    }
+    assert!(Properties::file(&path).unwrap_err().to_string().contains("at most 4 MiB"));
 }

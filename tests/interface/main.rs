@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 mod command;
 mod library;
+mod targets;
 
 #[track_caller]
 fn assert_close(value: f64, truth: f64) {

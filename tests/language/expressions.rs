@@ -5,7 +5,7 @@ use ctmc::prism;
 use fastrand::Rng;
 
 fn constant(text: &str, kind: Type) -> ctmc::Result<Expr> {
-    prism::expression("text", text, &Vocabulary::default(), kind)
+    prism::expression(&Default::default(), "text", text, &Vocabulary::default(), kind)
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn damaged_models() {
     let mut rng = Rng::with_seed(2);
     let mut accepted = 0;
     for _ in 0..20_000 {
-        match prism::compile(&Default::default(), "m.sm", &mutate(&mut rng, MODEL), &Constants::new()) {
+        match prism::compile(&Default::default(), "m.sm", mutate(&mut rng, MODEL), &Constants::new()) {
             Err(error) => assert!(error.to_string().starts_with("m.sm:"), "{error}"),
             Ok(model) => {
                 accepted += 1;

@@ -5,9 +5,10 @@ use ctmc::context::{Budget, Context};
 use ctmc::prism::{self, Constants, PropertyList};
 
 fn compile(rest: &str) -> ctmc::Result<ctmc::model::Model> {
-    prism::compile(&Default::default(), 
+    prism::compile(
+        &Default::default(),
         "m.sm",
-        &format!("ctmc module m x : [0..3]; [a] x<3 -> (x'=x+1); endmodule {rest}"),
+        format!("ctmc module m x : [0..3]; [a] x<3 -> (x'=x+1); endmodule {rest}"),
         &Constants::new(),
     )
 }
@@ -57,11 +58,16 @@ fn deep_nesting_is_refused() {
     let backward = repeat(5000, |k| format!("formula f{} = 1-f{k};", k + 1));
     assert_refused(compile(&format!("formula f0 = x; {backward}")), "nested too deeply");
     for opening in ["P=? [ F ", "R{", "filter(min, ", "A [ x=0 U ", "F ", "S=? [ true {", "P>("] {
-        assert_refused(PropertyList::parse("p", &opening.repeat(20_000)), "");
+        assert_refused(PropertyList::parse(&Context::default(), "p", opening.repeat(20_000).into()), "");
     }
     let vocabulary = compile("").unwrap().vocabulary;
-    let properties =
-        |text: &str| PropertyList::parse("p", text)?.compile(&vocabulary, &Constants::new(), &|_| Ok(None));
+    let properties = |text: &str| {
+        PropertyList::parse(&Context::default(), "p", text.to_owned().into())?.compile(
+            &vocabulary,
+            &Constants::new(),
+            &|_| Ok(None),
+        )
+    };
     for (used, defined) in [(0, 1), (1, 0)] {
         let chain = repeat(5000, |k| format!("\"p{}\": P>0.5 [ X \"p{}\" ];", k + defined, k + used));
         assert_refused(properties(&format!("\"p{}\": true; {chain}", 5000 * used)), "nested");

@@ -35,10 +35,13 @@ impl Chain {
     }
 
     fn check(&self, file: &str) -> Result<Vec<Outcome>> {
-        self.check_list(&PropertyList::parse("file.props", file)?, &Constants::new())
+        self.check_list(
+            &PropertyList::parse(self.engine.context(), "file.props", file.to_owned().into())?,
+            &Constants::new(),
+        )
     }
 
-    fn check_list(&self, list: &PropertyList, constants: &Constants) -> Result<Vec<Outcome>> {
+    fn check_list(&self, list: &PropertyList<'_>, constants: &Constants) -> Result<Vec<Outcome>> {
         let properties = list.compile(&self.store.vocabulary, constants, &|_| Ok(None))?;
         Ok(check::check(&self.engine, &self.store, &properties, GOAL)?.outcomes)
     }

@@ -31,7 +31,9 @@ fn names_that_prism_reserves_work_where_they_are_not_ambiguous() {
 #[test]
 fn constants_take_given_values() {
     let text = "ctmc const N; const double r; const bool b; const k = 2; module m x : [0..N]; endmodule";
-    let compile = |pairs: &[(&str, &str)]| prism::compile(&Default::default(), "m.sm", text, &pairs.iter().copied().collect::<Constants>());
+    let compile = |pairs: &[(&str, &str)]| {
+        prism::compile(&Default::default(), "m.sm", text, &pairs.iter().copied().collect::<Constants>())
+    };
     let model = compile(&[("N", "1e1"), ("r", "1/4"), ("b", "true")]).unwrap();
     assert_eq!(model.vocabulary.variables[0].range, (0, 10));
     assert_eq!(model.vocabulary.definitions[1].value, Expr::Constant(0.25));
@@ -157,6 +159,11 @@ fn mistakes_are_named() {
         ("", "module m endmodule", "already a module"),
         ("", "module n endmodule system m endsystem", "leaves out the module `n`"),
         ("", "system m || m endsystem", "twice"),
+        (
+            "[a] true -> true;",
+            "module n endmodule module o = m [x=y] endmodule system m ||| n || o endsystem",
+            "add parentheses",
+        ),
         ("", "system m/{a} endsystem", "no action `a`"),
         ("", r#"system "s" endsystem"#, r#"no system "s""#),
         ("", r#"system "s" m || "s" endsystem"#, "twice"),

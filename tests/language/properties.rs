@@ -163,10 +163,12 @@ fn a_file_has_names_constants_and_labels() {
     let text = "const double T; const unused; label \"ok\" = !\"down\";\n\"twice\": 2 * \"share\"\n\
                 \"share\": S=? [ \"ok\" ];;\nP=? [ // first failure\n  F<=T !up ]";
     let run = |selected: &[&str], constants: &Constants| {
-        let mut list = PropertyList::parse("p.csl", text)?;
+        let mut list = PropertyList::parse(chain.engine.context(), "p.csl", text.to_owned().into())?;
         selected.iter().try_for_each(|property| list.select(property))?;
         assert!(list.model_constants(constants).is_empty());
-        ctmc::Result::Ok(chain.check_list(&list, constants)?.into_iter().map(|outcome| outcome.name).collect::<Vec<_>>())
+        ctmc::Result::Ok(
+            chain.check_list(&list, constants)?.into_iter().map(|outcome| outcome.name).collect::<Vec<_>>(),
+        )
     };
     assert_eq!(run(&[], &Constants::new().with("T", 1)).unwrap(), ["twice", "share", "P=? [ F<=T !up ]"]);
     assert_eq!(run(&["share", "1 - \"twice\""], &Constants::new()).unwrap(), ["share", "1 - \"twice\""]);

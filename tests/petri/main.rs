@@ -23,7 +23,7 @@ struct Chain {
 
 fn generate(text: &str) -> Result<Chain> {
     let context = Context { memory: Budget::new(256 << 20), ..Context::default() };
-    let model = ctmc::petri::compile(&Default::default(), "net", text, &|template| (template == "N").then_some(2.0))?;
+    let model = ctmc::petri::compile(&context, "net", text, &|template| (template == "N").then_some(2.0))?;
     Ok(Chain::of(&ctmc::generate::store(&context, &model)?))
 }
 
@@ -75,7 +75,7 @@ fn a_wide_cascade_stays_under_the_cap() {
     let text =
         project(&(nodes + r#"<place name="start" marking="1"/><transition name="go" type="EXP" delay="1"/>"#), &arcs);
     let context = Context { memory: Budget::new(24 << 20), ..Context::default() };
-    let model = ctmc::petri::compile(&context.memory, "net", &text, &|_| None).unwrap();
+    let model = ctmc::petri::compile(&context, "net", &text, &|_| None).unwrap();
     let refusal = ctmc::generate::store(&context, &model).err().unwrap().to_string();
     assert!(refusal.contains("following the immediate transitions needs at least"), "{refusal}");
     assert_eq!(generate(&text).unwrap().rates.len(), 1);

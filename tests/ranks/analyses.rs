@@ -62,3 +62,14 @@ fn a_distribution_comes_in_the_users_order() {
     assert!(found.0.iter().zip(&expected.0).map(|(a, b)| (a - b).abs()).sum::<f64>() <= 2e-6);
     assert_eq!((found.0.len(), found.1), (expected.0.len(), expected.1));
 }
+
+#[test]
+fn ranks_stop_exploring_at_the_same_target() {
+    let properties = Properties::new().property(r#"R{"jobs"}=? [ F a+b+c=5 ]"#);
+    let check = |solver: Solver| {
+        let solution = solver.check(&solver.load(&grid(200))?, &properties)?.proved()?;
+        assert_eq!(solution.transitions, None);
+        Ok(solution.results)
+    };
+    assert_overlap(&agreed(3, check), &check(Solver::new()).unwrap());
+}

@@ -23,5 +23,6 @@ rewards \"jobs\" true : a+b+c; [] a>0 : 0.5; endrewards
 ";
 
 fn queues(context: &Context, size: u32) -> Store {
-    ctmc::generate::store(context, &compile("queues.sm", QUEUES, &Constants::new().with("K", size)).unwrap()).unwrap()
+    ctmc::generate::store(context, &compile(context, "queues.sm", QUEUES, &Constants::new().with("K", size)).unwrap())
+        .unwrap()
 }

@@ -32,7 +32,7 @@ pub fn run(job: Job<'_>, ranks: Option<&Arc<Ranks>>) -> Result<Status> {
 
 fn run_all(job: &Job<'_>, solver: &Solver, monitor: &Monitor) -> Result<Status> {
     let experiment = Experiment::parse(&job.common.constants.join(","))?;
-    let experiment = job.properties.iter().try_fold(experiment, Experiment::with_properties)?;
+    let experiment = job.properties.iter().fold(experiment, Experiment::with_properties);
     let total = experiment.runs();
     check_destinations(job, total)?;
     let report = job.report.filter(|_| monitor.speaks).map(Report::create).transpose()?;

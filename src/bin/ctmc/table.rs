@@ -31,7 +31,9 @@ impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widths = self.widths();
         for row in self.lines() {
-            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            // `format!` can pad only to 65,535 characters.
+            let pad = |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width - cell.chars().count());
+            let cells: Vec<_> = row.iter().zip(&widths).map(pad).collect();
             // Names come from the user's files, and must not steer the terminal.
             writeln!(out, "{}", cells.join("  ").trim_end().replace(char::is_control, " "))?;
         }

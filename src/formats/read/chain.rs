@@ -5,7 +5,7 @@ use super::line::{Decimals, Line, fault};
 use super::text::{Cut, Piece, Text};
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
-use crate::formats::INITIAL_PROBABILITY;
+use crate::formats::extras::Share;
 use crate::rows::{Entry, LARGEST_RATE, Spool};
 use std::fmt::Display;
 
@@ -94,12 +94,12 @@ impl Chain {
         }
     }
 
-    /// Marks an initial state, with its probability if the file gives one.
-    pub fn start_in(&mut self, state: u64, chance: Option<f64>) -> Result<()> {
+    /// Marks an initial state, with its share if the file gives one.
+    pub fn start_in(&mut self, state: u64, share: Option<(Share, f64)>) -> Result<()> {
         self.fields.label("init", state)?;
-        let Some(chance) = chance else { return Ok(()) };
-        let field = self.fields.declare(Role::StateReward, INITIAL_PROBABILITY)?;
-        self.fields.set(field, state, chance)
+        let Some((share, value)) = share else { return Ok(()) };
+        let field = self.fields.declare(Role::StateReward, share.name())?;
+        self.fields.set(field, state, value)
     }
 
     /// Adds an entry that has no line.
@@ -120,8 +120,9 @@ impl Chain {
         Err(self.fault(format!("in row {from}, column {to}: {cause}")))
     }
 
-    /// Gives the states of all entries so far new indices.
+    /// Gives the states of all entries and values so far new indices.
     pub fn renumber(&mut self, index_of: impl Fn(u64) -> u64 + Sync) -> Result<()> {
+        self.fields.renumber(&index_of)?;
         self.diagonal.rewrite(|entry| {
             entry.from = index_of(entry.from);
             true
@@ -143,6 +144,7 @@ impl Chain {
         batch.transitions.clear();
         batch.diagonal.clear();
         batch.cells.drain(..).try_for_each(|(field, state, value)| self.fields.set(field, state, value))?;
+        batch.starts.drain(..).try_for_each(|(state, share)| self.start_in(state, share))?;
         batch.labels.drain(..).try_for_each(|(name, state)| self.fields.label(&name, state))
     }
 
@@ -213,14 +215,21 @@ pub struct Batch {
     /// Fields, states and values.
     pub cells: Vec<(usize, u64, f64)>,
     pub labels: Vec<(String, u64)>,
+    pub starts: Vec<(u64, Option<(Share, f64)>)>,
     /// How many of what the header promised.
     pub records: u64,
     pub decimals: Decimals,
 }
 
 impl Batch {
+    /// Marks an initial state, unless its share is zero: a spreadsheet may have filled the empty cells.
+    pub fn start_in(&mut self, state: u64, share: Share, value: f64) {
+        self.starts.extend((value != 0.0).then_some((state, Some((share, value)))));
+    }
+
     /// Gives the states of its entries new indices.
     pub fn renumber(&mut self, indices: &[u64]) {
+        self.starts.iter_mut().for_each(|(state, _)| *state = indices[*state as usize]);
         self.diagonal.iter_mut().for_each(|entry| entry.from = indices[entry.from as usize]);
         for entry in &mut self.transitions {
             (entry.from, entry.to) = (indices[entry.from as usize], indices[entry.to as usize]);

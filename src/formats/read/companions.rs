@@ -2,7 +2,7 @@
 
 use super::chain::{Batch, Chain, Promise};
 use super::fields::Role;
-use super::line::{Decimals, Line};
+use super::line::{Decimals, Line, fault};
 use super::text::{Cut, Piece, Text};
 use crate::error::{Error, Result};
 use crate::expr::Type;
@@ -11,7 +11,8 @@ use crate::rows::{Entry, Sorted, Spool};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 
-pub fn read(chain: &mut Chain, path: &Path) -> Result<()> {
+/// `has_counts` says that the files are PRISM's, whose rewards begin with two counts.
+pub fn read(chain: &mut Chain, path: &Path, has_counts: bool) -> Result<()> {
     let context = chain.context.clone();
     if let Some(path) = companion(path, ".sta") {
         read_variables(chain, &mut Text::open(&context, &path)?)?;
@@ -21,11 +22,11 @@ pub fn read(chain: &mut Chain, path: &Path) -> Result<()> {
     }
     let plain = [companion(path, ".srew"), companion(path, ".trew")];
     if plain != [None, None] {
-        return read_reward_structure(chain, plain, String::new());
+        return read_reward_structure(chain, plain, "", has_counts);
     }
     let numbered = (1..).map(|number| (number, numbered_reward_files(path, number)));
     for (number, files) in numbered.take_while(|(_, files)| *files != [None, None]) {
-        read_reward_structure(chain, files, format!("reward{number}"))?;
+        read_reward_structure(chain, files, &format!("reward{number}"), has_counts)?;
     }
     Ok(())
 }
@@ -39,7 +40,7 @@ fn read_variables(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
     let mut header = text.expect_line("the variables' names")?;
     let mut fields = Vec::new();
     for mut part in in_brackets(&mut header)?.parts() {
-        fields.push(chain.fields.declare(Role::Variable, part.name()?)?);
+        fields.push(chain.fields.declare_new(part.source, Role::Variable, part.name()?)?);
     }
     let mut example = text.expect_line("the first state")?;
     example.until(b':')?;
@@ -113,18 +114,34 @@ fn read_labels(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
     Ok(())
 }
 
-fn read_reward_structure(chain: &mut Chain, files: [Option<PathBuf>; 2], mut name: String) -> Result<()> {
+fn read_reward_structure(
+    chain: &mut Chain,
+    files: [Option<PathBuf>; 2],
+    unnamed: &str,
+    has_counts: bool,
+) -> Result<()> {
     let context = chain.context.clone();
-    let mut texts = Vec::new();
+    let (mut texts, mut name) = (Vec::new(), None);
     for (role, path) in [Role::StateReward, Role::TransitionReward].into_iter().zip(files) {
         let Some(path) = path else { continue };
         let mut text = Text::open(&context, &path)?;
-        let promise = read_reward_header(chain, &mut text, role, &mut name)?;
-        texts.push((role, text, promise));
+        let mut counts = read_reward_header(&mut text, &mut name)?;
+        let promise = counts.take_if(|&mut (states, _)| {
+            has_counts || role == Role::TransitionReward || (states == chain.states && chain.first_number == 0)
+        });
+        match promise {
+            Some((states, promise)) if states != chain.states => return Err(foreign(chain, &text, states, promise)),
+            None if counts.is_some() => text.unread(),
+            _ => {}
+        }
+        texts.push((role, text, promise, counts));
     }
-    for (role, mut text, promise) in texts {
-        let field = chain.fields.declare(role, &name)?;
+    let name = name.as_deref().unwrap_or(unnamed);
+    chain.fields.declare_new(&chain.source, Role::StateReward, name)?;
+    for (role, mut text, promise, doubtful) in texts {
+        let field = chain.fields.declare(role, name)?;
         let (mut found, mut decimals, mut on_transitions) = (0, Decimals::default(), Spool::new(&context));
+        let mut last_state = 0;
         while let Some(mut line) = text.line()? {
             let from = line.state(chain.first_number, chain.states)?;
             if role == Role::StateReward {
@@ -134,9 +151,17 @@ fn read_reward_structure(chain: &mut Chain, files: [Option<PathBuf>; 2], mut nam
                 on_transitions.push(Entry { from: 2 * target + 1, to: from, rate: line.real(&mut decimals)? })?;
             }
             line.end()?;
+            last_state = if found == 0 { 0 } else { from.max(last_state) };
             found += 1;
         }
-        promise.map_or(Ok(()), |promise| promise.check_kept(&text, found))?;
+        promise.map_or(Ok(()), |(_, promise)| promise.check_kept(&text, found))?;
+        // In the other dialects it is a reward, unless it is just what PRISM would have put above the rest.
+        let heads_the_rest = |&(states, promise): &(u64, Promise)| {
+            found == promise.count + 1 && states > last_state + chain.first_number
+        };
+        if let Some((states, promise)) = doubtful.filter(heads_the_rest).filter(|_| found > 1) {
+            return Err(foreign(chain, &text, states, promise));
+        }
         decimals.check(&text.source)?;
         if on_transitions.length() > 0 {
             weigh_by_rates(chain, &text, field, on_transitions)?;
@@ -145,24 +170,35 @@ fn read_reward_structure(chain: &mut Chain, files: [Option<PathBuf>; 2], mut nam
     Ok(())
 }
 
-/// Only PRISM writes counts. They start with the number of states, which is no state's number
-/// where states count from 0.
-fn read_reward_header(chain: &Chain, text: &mut Text<'_>, role: Role, name: &mut String) -> Result<Option<Promise>> {
+/// Reads up to the first record, and that too if it may be PRISM's counts of states and rewards.
+fn read_reward_header(text: &mut Text<'_>, name: &mut Option<String>) -> Result<Option<(u64, Promise)>> {
     while let Some(mut line) = text.any_line()? {
         if line.take("# Reward structure") && line.take(":") | line.peek().is_some() {
-            *name = line.name()?.into();
+            let found = line.name()?;
+            if let Some(other) = name.replace(found.into()).filter(|other| other != found) {
+                return Err(
+                    line.fault(format!("these are rewards of \"{found}\", and their .srew file has \"{other}\""))
+                );
+            }
         } else if !line.is_blank_or_comment() {
             let states = line.integer("a state's number")?;
-            let promise = Promise::read(&mut line, "rewards").ok().filter(|_| line.end().is_ok());
-            let has_counts = states == chain.states && (chain.first_number == 0 || role == Role::TransitionReward);
-            if promise.is_some() && has_counts {
-                return Ok(promise);
+            if let Some(promise) = Promise::read(&mut line, "rewards").ok().filter(|_| line.end().is_ok()) {
+                return Ok(Some((states, promise)));
             }
             text.unread();
             break;
         }
     }
     Ok(None)
+}
+
+fn foreign(chain: &Chain, text: &Text<'_>, states: u64, promise: Promise) -> Error {
+    let cause = format!(
+        "this header is for {states} states, and {} has {}; remove the file if it is another chain's, \
+         or else begin it with the numbers of states and rewards",
+        chain.source, chain.states
+    );
+    fault(&text.source, promise.line, cause)
 }
 
 /// Joins rewards per firing with the rates. Sorted by source, a transition to `t` has the key

@@ -42,15 +42,19 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
 /// The quick way for edges between consecutive numbers, which needs no table of names.
 /// It gives nothing if the file turns out to be of another kind.
 fn read_numbered_edges(context: &Context, text: &mut Text<'_>, delimiter: u8, edges: Edges) -> Result<Option<Chain>> {
-    let Edges { columns, width, is_directed } = edges;
+    let Edges { columns, width, is_directed, start } = edges;
     let mut chain = Chain { is_directed, ..Chain::bare(context, text.source.clone()) };
     let (largest, unsuitable) = ((1 << 20) + 16 * text.size(), AtomicBool::new(false));
     let parse = |piece: Piece<'_>, (batch, states): &mut (Batch, Vec<u64>)| {
         for line in piece.verbatim() {
             let mut wanted: [&[u8]; 3] = [b""; 3];
+            let mut share = None;
             for (column, cell) in line.rest.split(|&byte| byte == delimiter).enumerate() {
                 if let Some(role) = columns.iter().position(|&other| other == column) {
                     wanted[role] = cell.trim_ascii();
+                } else if let Some((_, kind)) = start.filter(|start| start.0 == column && !cell.trim_ascii().is_empty())
+                {
+                    share = Some((kind, batch.decimals.parse(cell.trim_ascii(), line.number)));
                 } else if cell.contains(&b'"') || (column >= width && !cell.trim_ascii().is_empty()) {
                     wanted = [b"\""; 3];
                     break;
@@ -64,10 +68,15 @@ fn read_numbered_edges(context: &Context, text: &mut Text<'_>, delimiter: u8, ed
                 (length == cell.len() && (cell[0] != b'0' || length == 1) && number < largest).then_some(number)
             };
             let rate = batch.decimals.parse(wanted[2], line.number);
-            let (Some(from), Some(to), Some(rate)) = (state(wanted[0]), state(wanted[1]), rate) else {
+            let (Some(from), Some(to), Some(rate), None | Some((_, Some(_)))) =
+                (state(wanted[0]), state(wanted[1]), rate, share)
+            else {
                 unsuitable.store(true, Ordering::Relaxed);
                 return Err(line.expected("two states' numbers and a rate"));
             };
+            if let Some((kind, Some(value))) = share {
+                batch.start_in(from, kind, value);
+            }
             states.extend([from, to]);
             batch.push(&line, from, to, rate)?;
         }
@@ -130,7 +139,7 @@ impl NamedEdges {
         self.mentions.len() as u64 - 1
     }
 
-    fn parse(&mut self, mut records: Records<'_>, Edges { columns, width, .. }: Edges) -> Result<()> {
+    fn parse(&mut self, mut records: Records<'_>, Edges { columns, width, start, .. }: Edges) -> Result<()> {
         // Sources mostly repeat.
         let (mut source, mut from) = (Vec::new(), 0);
         while let Some(record) = records.next()? {
@@ -148,6 +157,10 @@ impl NamedEdges {
             }
             let to = self.mention(&name_in(&record, columns[1])?);
             let rate = record.number(cells[2], &mut self.batch.decimals)?;
+            if let Some((column, kind)) = start.filter(|start| !record.cell(start.0).is_empty()) {
+                let value = record.number(record.cell(column), &mut self.batch.decimals)?;
+                self.batch.start_in(from, kind, value);
+            }
             let is_loop = self.mentions[from as usize].0 == self.mentions[to as usize].0;
             self.batch.push(&record.line, from, if is_loop { from } else { to }, rate)?;
         }

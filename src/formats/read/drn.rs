@@ -72,7 +72,7 @@ fn read_header(chain: &mut Chain, text: &mut Text<'_>) -> Result<(Header, Promis
     }
     text.unread();
     for name in names {
-        let mut declare = |role| chain.fields.declare(role, &name);
+        let mut declare = |role| chain.fields.declare_new(&chain.source, role, &name);
         header.rewards.push([declare(Role::StateReward)?, declare(Role::TransitionReward)?]);
     }
     Ok((header, promise))

@@ -46,7 +46,16 @@ impl Fields {
     }
 
     pub fn find(&self, role: Role, name: &str) -> Option<usize> {
-        self.list.iter().position(|field| field.role == role && field.name == name)
+        self.places.get(&(role, name.into())).copied()
+    }
+
+    /// `declare` for a header's list, where a name that came twice would merge two things into one.
+    pub fn declare_new(&mut self, source: &str, role: Role, name: &str) -> Result<usize> {
+        if self.find(role, name).is_some() {
+            let kind = if role == Role::Variable { "variables" } else { "reward structures" };
+            return Err(Error::Input(format!("{source}: two {kind} are named \"{name}\"; rename one")));
+        }
+        self.declare(role, name)
     }
 
     /// The field of this role and name, which is added if it is new.
@@ -84,6 +93,13 @@ impl Fields {
         }
         (field.low, field.high, field.given) = (field.low.min(value), field.high.max(value), field.given + 1);
         self.cells.push(Entry { from: place as u64, to: state, rate: value })
+    }
+
+    pub fn renumber(&mut self, index_of: impl Fn(u64) -> u64 + Sync) -> Result<()> {
+        self.cells.rewrite(|cell| {
+            cell.to = index_of(cell.to);
+            true
+        })
     }
 
     pub fn label(&mut self, name: &str, state: u64) -> Result<()> {

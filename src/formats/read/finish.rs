@@ -6,8 +6,9 @@ use super::{diagonal, values};
 use crate::context::release_freed_memory;
 use crate::error::Result;
 use crate::expr::{Binary, Expr, Type};
-use crate::formats::{INITIAL_PROBABILITY, ImportOptions};
-use crate::model::{Label, Reward, Variable, Vocabulary};
+use crate::formats::extras::{self, LUMPED_STATES, Share};
+use crate::formats::{ImportOptions, InitialChoice, StateValues};
+use crate::model::{Definition, Label, Reward, Variable, Vocabulary};
 use crate::rows::{self, Numbering, Resident, Sorted, Spool};
 use crate::states::{Coding, Naming, Table};
 use crate::store::{Initial, Matrix, Store};
@@ -59,10 +60,13 @@ type Chosen = Option<Vec<(u64, f64)>>;
 
 fn apply(chain: &mut Chain, options: &ImportOptions) -> Result<Chosen> {
     values::add_fields(chain, options)?;
-    match &options.initial {
-        Some(choice) => values::initial(chain, choice).map(Some),
-        None => values::recorded_initial(chain),
+    if let Some(choice) = &options.initial {
+        return values::initial(chain, choice).map(Some);
     }
+    let recorded = values::recorded(chain, Share::Probability)?;
+    recorded
+        .map(|chances| values::initial(chain, &InitialChoice::Distribution(StateValues::Sparse(chances))))
+        .transpose()
 }
 
 /// The matrix is made last, when all else has given its memory back.
@@ -73,6 +77,8 @@ fn assemble(
     matrix: impl FnOnce() -> Result<Matrix>,
 ) -> Result<Store> {
     let index_of = |state: u64| numbering.as_ref().map_or(state, |order| order.new_of_old[state as usize].into());
+    let counts = if chosen.is_none() { values::recorded(&chain, Share::Count)? } else { None };
+    let keeps_counts = counts.is_some_and(|counts| counts.iter().any(|count| count.1 != counts[0].1));
     let initial = match chosen {
         Some(mut chances) => {
             chances.iter_mut().for_each(|(state, _)| *state = index_of(*state));
@@ -82,12 +88,10 @@ fn assemble(
         None => labelled_initial(&chain, &index_of)?,
     };
     if numbering.is_some() {
-        chain.fields.cells.rewrite(|cell| {
-            cell.to = index_of(cell.to);
-            true
-        })?;
+        chain.fields.renumber(index_of)?;
     }
-    let (vocabulary, table) = describe(&mut chain, numbering, keeps_deadlock)?;
+    let (vocabulary, table) =
+        describe(&mut chain, numbering, Columns { keeps_deadlock, keeps_counts, ..Columns::default() })?;
     drop(chain);
     Ok(Store { matrix: Arc::new(matrix()?), vocabulary, initial, states: Arc::new(table), all_reachable: false })
 }
@@ -137,26 +141,37 @@ struct Columns {
     codings: Vec<Coding>,
     /// The column of each field that is kept.
     of_field: Vec<Option<usize>>,
+    /// Whether the file's own label "deadlock" is kept, and its counts of initial states.
+    keeps_deadlock: bool,
+    keeps_counts: bool,
 }
 
 impl Columns {
-    fn add(&mut self, fields: &Fields, states: u64, keeps_deadlock: bool) {
+    fn add(&mut self, fields: &Fields, states: u64) {
         self.of_field = vec![None; fields.list.len()];
         let mut places: Vec<_> = (0..fields.list.len()).collect();
         places.sort_by_key(|&place| fields.list[place].role != Role::Variable);
         for place in places {
             let field = &fields.list[place];
             let (name, (low, high), value) = (field.name.clone(), field.range(states), Expr::Field(self.codings.len()));
-            let Vocabulary { variables, labels, rewards, .. } = &mut self.vocabulary;
+            let Vocabulary { variables, labels, rewards, definitions } = &mut self.vocabulary;
             match field.role {
-                Role::Label if name == "init" || (name == "deadlock" && !keeps_deadlock) => continue,
+                Role::Label if name == "init" || (name == "deadlock" && !self.keeps_deadlock) => continue,
                 Role::Label => labels.push(Label { name, holds: value }),
                 Role::Variable => {
                     let range =
                         if field.kind == Type::Bool { (0, 1) } else { (low.floor() as i64, high.ceil() as i64) };
                     variables.push(Variable { name, kind: field.kind, range, module: None });
                 }
-                Role::StateReward | Role::TransitionReward if name == INITIAL_PROBABILITY => continue,
+                Role::StateReward if name == LUMPED_STATES && low >= 1.0 => definitions.push(Definition::weight(value)),
+                Role::StateReward if name == Share::Count.name() && self.keeps_counts => {
+                    definitions.push(Definition::starts(value))
+                }
+                Role::StateReward if extras::numbers_in(&name).is_some() => {
+                    definitions.extend(extras::numbers_in(&name).into_iter().flatten().map(Definition::reward_number));
+                    continue;
+                }
+                Role::StateReward | Role::TransitionReward if extras::is_reserved(&name) => continue,
                 Role::StateReward | Role::TransitionReward => {
                     let known = rewards.iter().position(|reward| reward.name == name).unwrap_or_else(|| {
                         rewards.push(Reward { name, state: None, transition: None });
@@ -172,9 +187,8 @@ impl Columns {
     }
 }
 
-fn describe(chain: &mut Chain, numbering: Option<Numbering>, keeps_deadlock: bool) -> Result<(Vocabulary, Table)> {
+fn describe(chain: &mut Chain, numbering: Option<Numbering>, mut columns: Columns) -> Result<(Vocabulary, Table)> {
     let (context, states, first) = (&chain.context, chain.states, chain.first_number);
-    let mut columns = Columns::default();
     let adds_number = chain.fields.find(Role::Variable, NUMBER).is_none();
     if adds_number {
         let range = (first as i64, (first + states - 1) as i64);
@@ -182,7 +196,7 @@ fn describe(chain: &mut Chain, numbering: Option<Numbering>, keeps_deadlock: boo
         let stored = Coding::for_integers(0.0, range.1 as f64);
         columns.codings.push(if numbering.is_some() { stored } else { Coding::Index(first) });
     }
-    columns.add(&chain.fields, states, keeps_deadlock);
+    columns.add(&chain.fields, states);
 
     let position_of = |state: u64| numbering.as_ref().map_or(state, |order| order.old_of_new[state as usize].into());
     let names = if let Names::Text { names, .. } = &chain.names { &names[..] } else { &[] };

@@ -5,6 +5,7 @@ use super::line::{Decimals, Line, fault};
 use super::text::{Cut, Text};
 use crate::context::Context;
 use crate::error::Result;
+use crate::formats::extras::Share;
 use std::path::Path;
 
 /// What the `%%MatrixMarket` line says.
@@ -53,8 +54,9 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
             banner = Some(Banner::read(line)?);
         } else if line.take("% initial state:") {
             let number = line.integer("a state's number")?;
-            let chance = line.take("with probability").then(|| line.real(&mut Decimals::default())).transpose()?;
-            initial.push((number, chance, line.number));
+            let share = Share::ALL.into_iter().find(|share| line.take(share.words()));
+            let value = share.map(|_| line.real(&mut Decimals::default())).transpose()?;
+            initial.push((number, share.zip(value), line.number));
         } else if let Some(banner) = banner.filter(|_| !line.is_blank_or_comment()) {
             let (rows, columns) = (Promise::read(&mut line, "rows")?, line.integer("the number of columns")?);
             let entries = (!banner.array).then(|| Promise::read(&mut line, "entries")).transpose()?;
@@ -67,10 +69,10 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
         return Err(fault(&text.source, rows.line, format!("the matrix must be square, and is {states} by {columns}")));
     }
     chain.states = states;
-    for (number, chance, line) in initial {
+    for (number, share, line) in initial {
         let state = number.checked_sub(1).filter(|&state| state < states);
         let state = state.ok_or_else(|| fault(&text.source, line, format!("there is no state {number}")))?;
-        chain.start_in(state, chance)?;
+        chain.start_in(state, share)?;
     }
     if banner.array {
         read_array(&mut chain, &mut text, banner, rows)?;

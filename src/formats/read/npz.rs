@@ -5,7 +5,7 @@ use super::chain::Chain;
 use super::unpack::{Content, ENDLESS, Unpacked, most_unpacked};
 use crate::context::Context;
 use crate::error::{AtPath, Result};
-use crate::formats::INITIAL_PROBABILITY;
+use crate::formats::extras::Share;
 use crate::formats::npy::Header;
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -77,13 +77,13 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     }?;
     if archive.has("initial") {
         let initial = archive.array(&chain, "initial")?;
-        let chances =
-            archive.has(INITIAL_PROBABILITY).then(|| archive.array(&chain, INITIAL_PROBABILITY)).transpose()?;
-        let (mut states, mut chances) = (initial.values(), chances.as_ref().map(Array::values));
+        let share = Share::ALL.into_iter().find(|share| archive.has(share.name()));
+        let shares = share.map(|share| archive.array(&chain, share.name())).transpose()?;
+        let (mut states, mut shares) = (initial.values(), shares.as_ref().map(Array::values));
         for _ in 0..initial.length {
             let state = Some(states.index()?).filter(|&state| state < chain.states);
             let state = state.ok_or_else(|| initial.fault("it names a state beyond the matrix"))?;
-            chain.start_in(state, chances.as_mut().map(Values::next).transpose()?)?;
+            chain.start_in(state, share.zip(shares.as_mut().map(Values::next).transpose()?))?;
         }
     }
     Ok(chain)

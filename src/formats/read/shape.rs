@@ -5,6 +5,7 @@ use super::line::{Decimals, excerpt};
 use super::records::{cell, filled, parser};
 use super::text::Text;
 use crate::error::Result;
+use crate::formats::extras::Share;
 use csv::ByteRecord;
 use rustc_hash::FxHashSet;
 
@@ -27,6 +28,8 @@ pub struct Edges {
     pub width: usize,
     /// Whether the header tells source from target, and not just row from column.
     pub is_directed: bool,
+    /// The column that marks a row's source as initial.
+    pub start: Option<(usize, Share)>,
 }
 
 pub enum Shape {
@@ -160,7 +163,8 @@ fn named_edges(header: &ByteRecord) -> Option<Shape> {
     };
     let columns = [column_of(0)?, column_of(1)?, column_of(2)?];
     let is_matrix_index = [&b"i"[..], b"row"].iter().any(|name| cell(header, columns[0]).eq_ignore_ascii_case(name));
-    Some(Shape::Edges(Edges { columns, width: header.len(), is_directed: !is_matrix_index }))
+    let start = filled(header).find_map(|(column, heading)| Some((column, Share::named(heading)?)));
+    Some(Shape::Edges(Edges { columns, width: header.len(), is_directed: !is_matrix_index, start }))
 }
 
 fn without_known_header(text: &Text<'_>, rows: &[ByteRecord], is_whole: bool) -> Result<(usize, Shape)> {
@@ -194,7 +198,7 @@ fn without_known_header(text: &Text<'_>, rows: &[ByteRecord], is_whole: bool) ->
                 let [from, to, rate] = columns.map(|column| excerpt(cell(header, column)));
                 text.notice(format!("read {from} as the source, {to} as the target and {rate} as the rate"));
             }
-            Ok((data, Shape::Edges(Edges { columns, width: c + 1, is_directed: false })))
+            Ok((data, Shape::Edges(Edges { columns, width: c + 1, is_directed: false, start: None })))
         }
         _ if all_numbers => {
             let (columns, names) = match header.filter(|header| filled(header).count() > 1) {

@@ -18,7 +18,7 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     chain.read_body(&mut text, Cut::AnyLine, promise, &|piece, batch| {
         for mut line in piece.lines() {
             if line.take("-") {
-                batch.labels.push(("init".into(), line.state(first, limit)?));
+                batch.starts.push((line.state(first, limit)?, None));
                 continue;
             }
             let from = line.state(first, limit)?;
@@ -40,7 +40,7 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
         Ok(())
     })?;
     super::finish::check_size(&chain)?;
-    companions::read(&mut chain, path)?;
+    companions::read(&mut chain, path, promise.is_some() && first == 0)?;
     Ok(chain)
 }
 

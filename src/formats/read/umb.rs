@@ -157,7 +157,7 @@ impl Archive {
         let mut listed = self.annotations("rewards");
         listed.sort_by_key(|(id, ..)| self.reward_places.get(id).copied());
         for (id, name, declared) in listed {
-            chain.fields.declare(Role::StateReward, &name)?;
+            chain.fields.declare_new(&chain.source, Role::StateReward, &name)?;
             let roles = [Role::StateReward, Role::TransitionReward, Role::TransitionReward];
             for ((kind, role), list) in ["states", "choices", "branches"].into_iter().zip(roles).zip(&mut rewards) {
                 if let Some(array) =
@@ -192,7 +192,7 @@ impl Archive {
         records.check_length(chain.states.saturating_mul(bits / 8))?;
         let mut fields = Vec::new();
         for variable in &variables {
-            fields.push(chain.fields.declare(Role::Variable, variable.name)?);
+            fields.push(chain.fields.declare_new(&chain.source, Role::Variable, variable.name)?);
             chain.fields.list[fields[fields.len() - 1]].kind = variable.kind;
         }
         // The padding lets every variable be read as sixteen bytes.

@@ -11,7 +11,8 @@ use super::text::Text;
 use super::unpack::{Content, Unpacked};
 use crate::error::{Error, Result};
 use crate::formats::cell::plain_text;
-use crate::formats::{INITIAL_PROBABILITY, ImportOptions, InitialChoice, StateValues, has_extension};
+use crate::formats::extras::Share;
+use crate::formats::{ImportOptions, InitialChoice, StateValues, has_extension};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 
@@ -70,26 +71,30 @@ pub fn initial(chain: &Chain, choice: &InitialChoice) -> Result<Vec<(u64, f64)>>
     Ok(chances)
 }
 
-/// The distribution that an export recorded, unless the file's initial states have been changed since.
-pub fn recorded_initial(chain: &Chain) -> Result<Option<Vec<(u64, f64)>>> {
-    let Some(field) = chain.fields.find(Role::StateReward, INITIAL_PROBABILITY) else { return Ok(None) };
+/// The initial states with the shares that an export recorded, unless those states have been changed since.
+pub fn recorded(chain: &Chain, share: Share) -> Result<Option<Vec<(u64, f64)>>> {
+    let Some(field) = chain.fields.find(Role::StateReward, share.name()) else { return Ok(None) };
     let (states, _held) = chain.fields.members(&chain.context, "init")?;
-    let _also_held = chain.context.memory.reserve(16 * states.len() as u64, "the initial distribution")?;
-    let mut chances: Vec<(u64, f64)> = states.iter().map(|&state| (state, 0.0)).collect();
+    let _also_held = chain.context.memory.reserve(16 * states.len() as u64, "the initial states")?;
+    let mut shares: Vec<(u64, f64)> = states.iter().map(|&state| (state, 0.0)).collect();
     let mut has_stray = false;
     chain.fields.cells.for_each(|cell| {
         if cell.from == field as u64 {
             match states.binary_search(&cell.to) {
-                Ok(place) => chances[place].1 += cell.rate,
+                Ok(place) => shares[place].1 += cell.rate,
                 Err(_) => has_stray = true,
             }
         }
     })?;
-    if has_stray || chances.iter().any(|&(_, chance)| chance == 0.0) {
-        chain.notice("its initial distribution does not match its initial states, and is left out");
+    if has_stray || shares.iter().any(|&(_, value)| value == 0.0) {
+        chain.notice(format!("{} does not match its initial states, and is left out", share.name()));
         return Ok(None);
     }
-    initial(chain, &InitialChoice::Distribution(StateValues::Sparse(chances))).map(Some)
+    let is_count = |value: f64| (1.0..1e15).contains(&value) && value.fract() == 0.0;
+    if let Some((state, value)) = shares.iter().find(|it| share == Share::Count && !is_count(it.1)) {
+        return Err(chain.fault(format!("{} is {value} in state {}", share.name(), chain.show_state(*state))));
+    }
+    Ok(Some(shares))
 }
 
 fn position(chain: &Chain, name: &str) -> Option<u64> {

@@ -5,8 +5,8 @@ use super::listing::{Listing, Loops};
 use super::output::Sink;
 use crate::error::{AtPath, Result};
 use crate::expr::Type;
+use crate::formats::Draft;
 use crate::formats::npy::Header;
-use crate::formats::{Draft, INITIAL_PROBABILITY};
 use crate::states::{Blob, Spill};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
@@ -16,33 +16,33 @@ use zip::write::{SimpleFileOptions, ZipWriter};
 /// Writes the generator in compressed rows. SciPy ignores the extra members that say where it starts.
 pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut zip = ZipWriter::new(Draft::create(path)?);
-    let [mut offsets, mut columns, mut data, mut initial] = std::array::from_fn(|_| Spill::new(listing.context));
+    let [mut offsets, mut columns, mut data, mut initial, mut shares] =
+        std::array::from_fn(|_| Spill::new(listing.context));
     offsets.write(&[0; 8])?;
     listing.for_each_row(Loops::AsTheyAre, &mut |row| {
         for (column, value) in row.generator() {
             columns.write(&column.to_le_bytes())?;
             data.write(&value.to_le_bytes())?;
         }
-        if row.is_initial {
+        if let Some(share) = row.start {
             initial.write(&row.state.to_le_bytes())?;
+            shares.write(&share.to_le_bytes())?;
         }
         offsets.write(&(data.length() / 8).to_le_bytes())
     })?;
-    let chances: Vec<u8> = listing.chances.iter().flat_map(|chance| chance.to_le_bytes()).collect();
-    let members = [
+    let mut members = vec![
         ("format", "|S3", Blob::from(b"csr".to_vec()).into()),
         ("shape", "<i8", Blob::from(listing.states.to_le_bytes().repeat(2)).into()),
         ("indptr", "<i8", offsets.finish()?),
         ("indices", "<i8", columns.finish()?),
         ("data", "<f8", data.finish()?),
         ("initial", "<i8", initial.finish()?),
-        (INITIAL_PROBABILITY, "<f8", Blob::from(chances).into()),
     ];
+    if let Some((share, _)) = listing.shares {
+        members.push((share.name(), "<f8", shares.finish()?));
+    }
     let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(true);
     for (name, element, held) in members {
-        if name == INITIAL_PROBABILITY && listing.chances.is_empty() {
-            continue;
-        }
         let shape = if name == "format" { Vec::new() } else { vec![held.blob.length() / 8] };
         zip.start_file(format!("{name}.npy"), options).map_err(io::Error::from).at(path)?;
         Header { element: element.into(), by_column: false, shape }.write(&mut zip).at(path)?;

@@ -3,6 +3,7 @@
 use super::listing::{Listing, Loops};
 use super::output::Output;
 use crate::error::{AtPath, Result};
+use crate::formats::extras::Share;
 use crate::formats::spreadsheet_text;
 use std::path::Path;
 
@@ -12,12 +13,12 @@ pub fn write_matrix_market(listing: &Listing<'_>, path: &Path) -> Result<()> {
     out.text("%%MatrixMarket matrix coordinate real general").end_line()?;
     for (place, state) in listing.initial.iter().enumerate() {
         out.text("% initial state: ").integer(state + 1);
-        if let Some(&chance) = listing.chances.get(place) {
-            out.text(" with probability ").real(chance);
+        if let Some((share, values)) = &listing.shares {
+            out.text(" ").text(share.words()).text(" ").real(values[place]);
         }
         out.end_line()?;
     }
-    let entries = listing.total(Loops::AsTheyAre, &|row| row.generator().count())?;
+    let entries = listing.total(&|row| row.generator().count())?;
     out.text(format!("{0} {0} {entries}", listing.states)).end_line()?;
     listing.for_each_row(Loops::AsTheyAre, &mut |row| {
         row.generator().try_for_each(|(column, value)| out.triple(row.state + 1, column + 1, value))
@@ -28,8 +29,12 @@ pub fn write_matrix_market(listing: &Listing<'_>, path: &Path) -> Result<()> {
 pub fn write_aut(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut out = Output::create(path)?;
     let initial = listing.initial.first().copied().unwrap_or(0);
-    listing.notice_initial(initial);
-    let transitions = listing.total(Loops::AsTheyAre, &|row| row.transitions.len())?;
+    if listing.initial.len() > 1 {
+        listing
+            .context
+            .notice(&format!("this format has one initial state, so readers will take only state {initial}"));
+    }
+    let transitions = listing.total(&|row| row.transitions.len())?;
     out.text(format!("des ({initial}, {transitions}, {})", listing.states)).end_line()?;
     listing.for_each_row(Loops::AsTheyAre, &mut |row| {
         row.transitions.iter().try_for_each(|item| {
@@ -51,22 +56,30 @@ fn cell(name: &str, delimiter: u8) -> std::io::Result<Vec<u8>> {
 
 pub fn write_edges(listing: &Listing<'_>, path: &Path, delimiter: u8) -> Result<()> {
     let mut out = Output::create(path)?;
-    listing.notice_initial(0);
     let (names, _held) = listing.names()?;
     let cells = names.into_iter().map(|name| cell(&name, delimiter)).collect::<Result<Vec<_>, _>>().at(path)?;
-    out.text([&b"from"[..], b"to", b"rate"].join(&delimiter)).end_line()?;
-    let mut edge = |from: u64, to: u64, rate| {
+    // Readers start in the first state, unless a fourth column says otherwise.
+    let share = (listing.initial != [0]).then(|| listing.shares.as_ref().map_or(Share::Count, |(share, _)| *share));
+    let headings: Vec<_> =
+        ["from", "to", "rate"].into_iter().chain(share.map(Share::name)).map(str::as_bytes).collect();
+    out.text(headings.join(&delimiter)).end_line()?;
+    let mut edge = |from: u64, to: u64, rate, start: Option<f64>| {
         for state in [from, to] {
             if cells.is_empty() { out.integer(state) } else { out.text(&cells[state as usize]) }.text([delimiter]);
         }
-        out.real(rate).end_line()
+        out.real(rate);
+        if share.is_some() {
+            start.into_iter().fold(out.text([delimiter]), Output::real);
+        }
+        out.end_line()
     };
     listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+        let mut start = row.start;
         // No other line may mention it.
         if row.is_deadlock {
-            edge(row.state, row.state, 0.0)?;
+            edge(row.state, row.state, 0.0, start)?;
         }
-        row.transitions.iter().try_for_each(|item| edge(row.state, item.from, item.rate))
+        row.transitions.iter().try_for_each(|item| edge(row.state, item.from, item.rate, start.take()))
     })?;
     out.finish()?.commit()
 }

@@ -75,9 +75,8 @@ impl Output {
         self.text(digits.strip_suffix(".0").unwrap_or(digits))
     }
 
-    /// A name in double quotes, without the characters that no reader could take there.
     pub fn quoted(&mut self, name: &str) -> &mut Self {
-        self.text("\"").text(name.replace('"', "'").replace(['\n', '\r'], " ")).text("\"")
+        self.text("\"").text(name).text("\"")
     }
 
     /// A line of two states and a number.

@@ -7,11 +7,14 @@ use crate::expr::Type;
 use crate::formats::{Draft, beside, companion, has_extension, numbered_reward_files};
 use std::path::{Path, PathBuf};
 
+/// What a file takes while it is open, with its buffers and its compressor.
+const OPEN_BYTES: u64 = 512 << 10;
+
 enum Part<'a> {
     Labels,
     Variables,
-    StateRewards(&'a Structure),
-    TransitionRewards(&'a Structure),
+    StateRewards(&'a Structure, &'a str),
+    TransitionRewards(&'a Structure, &'a str),
     Transitions,
 }
 
@@ -22,21 +25,39 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
     if !listing.variables.is_empty() {
         parts.push((Part::Variables, named(".sta")));
     }
-    for (reward, number) in listing.rewards.iter().zip(1..) {
+    let names = listing.spelled(listing.reward_names(), "\"");
+    for ((reward, name), number) in listing.rewards.iter().zip(&names).zip(1..) {
         let number = if listing.rewards.len() > 1 { format!("{number}") } else { String::new() };
         if let Some(other) = companion(path, &format!("{number}.tra")).filter(|_| !number.is_empty()) {
             return Err(in_the_way(&other, path));
         }
-        parts.push((Part::StateRewards(reward), named(&format!("{number}.srew"))));
+        parts.push((Part::StateRewards(reward, name), named(&format!("{number}.srew"))));
         if reward.transition.is_some() {
-            parts.push((Part::TransitionRewards(reward), named(&format!("{number}.trew"))));
+            parts.push((Part::TransitionRewards(reward, name), named(&format!("{number}.trew"))));
         }
     }
     parts.push((Part::Transitions, path.to_owned()));
     check_no_strays(path, &parts, listing.rewards.len())?;
+    let at_once = (listing.context.memory.available() / 4 / OPEN_BYTES).clamp(1, parts.len() as u64);
+    let _held = listing.context.memory.reserve(at_once * OPEN_BYTES, "writing the files")?;
     // No file takes its name until all are on the disk.
-    let drafts = parts.iter().map(|(part, path)| part.write(listing, path)).collect::<Result<Vec<_>>>()?;
-    drafts.into_iter().try_for_each(Draft::commit)
+    let drafts = parts.chunks(at_once as usize).map(|parts| write_together(listing, parts));
+    drafts.collect::<Result<Vec<_>>>()?.into_iter().flatten().try_for_each(Draft::commit)
+}
+
+/// One pass counts the lines of all these files, and another writes them.
+fn write_together(listing: &Listing<'_>, parts: &[(Part<'_>, PathBuf)]) -> Result<Vec<Draft>> {
+    let mut files =
+        parts.iter().map(|(part, path)| Ok((part, 0, Output::create(path)?))).collect::<Result<Vec<_>>>()?;
+    listing.for_each_row(Loops::OnDeadlocks, &mut |row| {
+        files.iter_mut().for_each(|(part, lines, _)| *lines += part.lines(row) as u64);
+        Ok(())
+    })?;
+    files.iter_mut().try_for_each(|(part, lines, out)| part.write_header(listing, *lines, out))?;
+    listing.for_each_row(Loops::OnDeadlocks, &mut |row| {
+        files.iter_mut().try_for_each(|(part, _, out)| part.write_row(listing, row, out))
+    })?;
+    files.into_iter().map(|(.., out)| out.finish()).collect()
 }
 
 fn in_the_way(other: &Path, path: &Path) -> Error {
@@ -62,43 +83,33 @@ fn check_no_strays(path: &Path, parts: &[(Part<'_>, PathBuf)], rewards: usize) -
 }
 
 impl Part<'_> {
-    fn write(&self, listing: &Listing<'_>, path: &Path) -> Result<Draft> {
-        let mut out = Output::create(path)?;
-        self.write_header(listing, &mut out)?;
-        listing.for_each_row(Loops::OnDeadlocks, &mut |row| self.write_row(listing, row, &mut out))?;
-        out.finish()
-    }
-
     /// How many lines a row gives, in the files whose header counts them.
     fn lines(&self, row: &Row<'_>) -> usize {
         match self {
-            Self::StateRewards(reward) => usize::from(row.value(reward.state) != 0.0),
-            Self::TransitionRewards(reward) if row.per_firing(reward) == 0.0 => 0,
+            Self::StateRewards(reward, _) => usize::from(row.value(reward.state) != 0.0),
+            Self::TransitionRewards(reward, _) if row.per_firing(reward) == 0.0 => 0,
             _ => row.transitions.len(),
         }
     }
 
-    fn write_header(&self, listing: &Listing<'_>, out: &mut Output) -> Result<()> {
+    fn write_header(&self, listing: &Listing<'_>, lines: u64, out: &mut Output) -> Result<()> {
         match self {
             Self::Labels => {
-                for (number, name) in listing.label_names().into_iter().enumerate() {
+                for (number, name) in listing.spelled(listing.label_names(), "\"").iter().enumerate() {
                     out.text(if number == 0 { "" } else { " " }).integer(number).text("=").quoted(name);
                 }
                 return out.end_line();
             }
             Self::Variables => {
-                let plain =
-                    |name: &str| name.replace(|letter: char| letter.is_whitespace() || ",;()\"".contains(letter), "_");
-                let names: Vec<_> = listing.variables.iter().map(|variable| plain(&variable.name)).collect();
+                let names = listing.spelled(listing.variables.iter().map(|variable| &*variable.name), " ,;()\"");
                 return out.text("(").text(names.join(",")).text(")").end_line();
             }
-            Self::StateRewards(reward) | Self::TransitionRewards(reward) => {
-                let kind = if matches!(self, Self::StateRewards(_)) { "State" } else { "Transition" };
-                out.text("# Reward structure ").quoted(&reward.name).text(format!("\n# {kind} rewards\n"));
+            Self::StateRewards(_, name) | Self::TransitionRewards(_, name) => {
+                let kind = if matches!(self, Self::StateRewards(..)) { "State" } else { "Transition" };
+                out.text("# Reward structure ").quoted(name).text(format!("\n# {kind} rewards\n"));
             }
             Self::Transitions => {}
         }
-        let lines = listing.total(Loops::OnDeadlocks, &|row| self.lines(row))?;
         out.integer(listing.states).text(" ").integer(lines).end_line()
     }
 
@@ -122,8 +133,8 @@ impl Part<'_> {
                 out.text(")").end_line()
             }
             _ if self.lines(row) == 0 => Ok(()),
-            Self::StateRewards(reward) => out.integer(row.state).text(" ").real(row.value(reward.state)).end_line(),
-            Self::TransitionRewards(reward) => {
+            Self::StateRewards(reward, _) => out.integer(row.state).text(" ").real(row.value(reward.state)).end_line(),
+            Self::TransitionRewards(reward, _) => {
                 let mean = row.per_firing(reward);
                 row.transitions.iter().try_for_each(|item| out.triple(row.state, item.from, mean))
             }

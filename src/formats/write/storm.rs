@@ -8,9 +8,8 @@ use std::path::Path;
 pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut out = Output::create(path)?;
     out.text("@type: CTMC\n@value_type: double\n@parameters\n\n@reward_models\n");
-    for reward in &listing.rewards {
-        out.text(reward.name.replace(|letter: char| letter.is_whitespace() || "\";#%@/".contains(letter), "_"))
-            .text(" ");
+    for name in listing.spelled(listing.reward_names(), " \";#%@/") {
+        out.text(name).text(" ");
     }
     out.text(format!("\n@nr_states\n{0}\n@nr_choices\n{0}\n@model", listing.states)).end_line()?;
     let rewards = |out: &mut Output, value: &dyn Fn(&Structure) -> f64| {
@@ -19,11 +18,11 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
         }
         out.text(if listing.rewards.is_empty() { "" } else { "]" });
     };
-    let labels = listing.label_names();
+    let labels = listing.spelled(listing.label_names(), "\"");
     listing.for_each_row(Loops::OnDeadlocks, &mut |row| {
         out.text("state ").integer(row.state).text(" !").real(row.total_rate());
         rewards(&mut out, &|reward| row.value(reward.state));
-        for name in listing.labels_of(row).map(|label| labels[label]) {
+        for name in listing.labels_of(row).map(|label| &labels[label]) {
             let is_plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             if is_plain {
                 out.text(" ").text(name)

@@ -54,7 +54,7 @@ impl Command {
 /// What all of a model's factors have in common.
 pub(super) struct Shared {
     pub variables: Vec<Variable>,
-    pub _held: Option<Reservation>,
+    pub _held: [Reservation; 2],
 }
 
 /// Commands of one module that race with each other.

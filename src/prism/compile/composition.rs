@@ -96,7 +96,9 @@ impl<'a> Composer<'a, '_> {
                 let (interleaved, mut parts) = (self.systems(interleaved, depth)?, self.systems(further, depth)?);
                 // PRISM's manual leaves the grouping open, and its parser joins only the last operand of `|||`.
                 let later: FxHashSet<_> = parts.iter().flat_map(Joints::keys).filter(|it| !it.is_empty()).collect();
-                if let Some(action) = interleaved.iter().rev().skip(1).flat_map(Joints::keys).find(|it| later.contains(it)) {
+                if let Some(action) =
+                    interleaved.iter().rev().skip(1).flat_map(Joints::keys).find(|it| later.contains(it))
+                {
                     return Err(span.error(format!(
                         "what `{action}` does depends on the grouping, so add parentheses: \
                          `(A ||| B) || C`, or `A ||| (B || C)` as PRISM reads it"

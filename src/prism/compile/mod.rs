@@ -6,8 +6,7 @@ mod events;
 mod modules;
 mod rewards;
 
-use super::lexer::Token;
-use super::parser::Parser;
+use super::parser::{self, Parser};
 use super::scope::{self, Key, Meaning, Scope};
 use super::source::Span;
 use super::syntax::{Declaration, ModelFile};
@@ -17,27 +16,20 @@ use crate::error::{Error, Result};
 use crate::expr::Type;
 use crate::model::{Definition, Label, Model, Start, Variable, Vocabulary};
 use command::Shared;
-use logos::Logos;
 use modules::Instance;
 
-/// What a token takes, with its share of the syntax.
-const TOKEN_BYTES: u64 = 128;
 /// What a variable takes, with its level in the diagram.
 const VARIABLE_BYTES: usize = 768;
-/// A text this short is parsed in the memory that is kept back from the cap.
-const SHORT_TEXT: usize = 1 << 14;
 
 /// Compiles the text of a model, which errors call `name`. Every one of `constants` must be the model's.
 /// The model holds its memory for as long as it lives.
-pub fn compile(context: &Context, name: &str, text: &str, constants: &Constants) -> Result<Model> {
-    let tokens = if text.len() > SHORT_TEXT { Token::lexer(text).count() as u64 } else { 0 };
-    let _syntax = context.memory.reserve(TOKEN_BYTES * tokens, "reading the model")?;
-    let whole = Span::whole(name, text);
+pub fn compile(context: &Context, name: &str, text: impl Into<String>, constants: &Constants) -> Result<Model> {
+    let whole = Span::sharing(name, text.into().into());
+    let (mut text_held, length) = (parser::reserve(context, whole.text(), "reading the model")?, whole.text().len());
     let file = Parser::new(&whole)?.model_file()?;
     check_given(name, &file, constants)?;
 
-    let mut scope = Scope::new(constants, text.len());
-    scope.memory = Some((context, context.memory.reserve(0, "the model")?));
+    let mut scope = Scope::new(context, constants, length)?;
     scope.declare_all(&file.constants, &file.formulas, &file.labels)?;
     let modules = modules::instantiate(&mut scope, &file.modules)?;
     let declarations = declare_variables(&mut scope, &file, &modules)?;
@@ -75,7 +67,9 @@ pub fn compile(context: &Context, name: &str, text: &str, constants: &Constants)
     };
     let joints = composition::compose(&mut scope, &file.systems, &modules, &commands)?;
     vocabulary.rewards = rewards::compile(&mut scope, &file.rewards, &joints, &commands)?;
-    let shared = Shared { variables: vocabulary.variables.clone(), _held: scope.memory.take().map(|(_, held)| held) };
+    // The text stays, for the faults that exploring may find.
+    let text_kept = text_held.split_off(text_held.bytes().min(length as u64));
+    let shared = Shared { variables: vocabulary.variables.clone(), _held: [scope.into_memory(), text_kept] };
     let events = events::build(&joints, &commands, &shared.into());
     Ok(Model { vocabulary, start, events })
 }

@@ -7,6 +7,7 @@ mod property;
 use super::lexer::Token;
 use super::source::Span;
 use super::syntax::{Constant, Named, Node};
+use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::{MAX_DEPTH, Type};
 use logos::Logos;
@@ -32,6 +33,20 @@ const RESERVED: &[&str] = &[
     "rewards",
     "true",
 ];
+
+/// What a token takes, with its share of the syntax.
+const TOKEN_BYTES: usize = 128;
+/// A text this short is parsed in the memory that is kept back from the cap.
+const SHORT_TEXT: usize = 1 << 14;
+
+/// Reserves what a text takes with its syntax, and with the table of its lines that an error needs.
+pub(super) fn reserve(context: &Context, text: &str, purpose: &str) -> Result<Reservation> {
+    let bytes = match text.len() {
+        ..=SHORT_TEXT => 0,
+        length => length + TOKEN_BYTES * Token::lexer(text).count() + size_of::<usize>() * text.lines().count(),
+    };
+    context.memory.reserve(bytes as u64, purpose)
+}
 
 pub(super) struct Parser<'a> {
     whole: &'a Span,

@@ -3,6 +3,7 @@
 //! A state formula is an ordinary expression, in which some fields stand for operators of the
 //! logic. An operator's operands use only operators before it, and equal operators are one.
 
+use crate::context::Reservation;
 use crate::error::Result;
 use crate::expr::{Expr, Type};
 use crate::prism::source::Span;
@@ -10,11 +11,12 @@ use crate::prism::source::Span;
 /// The field that stands for the first operator. No chain has this many of its own.
 const FIRST_OPERATOR: usize = 1 << 30;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Properties {
     /// Each with the first place where it was written.
     pub operators: Vec<(Operator, Span)>,
     pub list: Vec<Property>,
+    pub(super) held: Option<Reservation>,
 }
 
 #[derive(Clone)]

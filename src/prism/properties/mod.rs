@@ -7,29 +7,40 @@ pub use formula::{Operator, Path, Properties, Property, Reduction, RewardQuery, 
 pub(super) use lower::{Logic, ltl};
 
 use super::Constants;
-use super::parser::Parser;
+use super::parser::{self, Parser};
 use super::scope::{Key, Meaning, Scope};
 use super::source::Span;
 use super::syntax::{Form, Node, PropertiesFile};
+use crate::context::{Context, Reservation};
 use crate::error::Result;
 use crate::model::Vocabulary;
+use std::sync::Arc;
+
+const PURPOSE: &str = "reading the properties";
 
 /// Finds the state that a matrix file gave a name, which is then also a label.
 pub type StateNames<'a> = &'a dyn Fn(&str) -> Result<Option<u64>>;
 
 /// Parsed properties: those of a file, or the ones that were selected instead.
-#[derive(Default)]
-pub struct PropertyList {
+pub struct PropertyList<'a> {
+    context: &'a Context,
     file: PropertiesFile,
     selected: Vec<(Option<Span>, Node)>,
     text_length: usize,
+    held: Vec<Reservation>,
 }
 
-impl PropertyList {
+impl<'a> PropertyList<'a> {
+    /// With no file.
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, file: PropertiesFile::default(), selected: Vec::new(), text_length: 0, held: Vec::new() }
+    }
+
     /// Parses a properties file, which errors call `name`.
-    pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let file = Parser::new(&Span::whole(name, text))?.properties_file()?;
-        Ok(Self { file, selected: Vec::new(), text_length: text.len() })
+    pub fn parse(context: &'a Context, name: &str, text: Arc<String>) -> Result<Self> {
+        let (text_length, held) = (text.len(), vec![parser::reserve(context, &text, PURPOSE)?]);
+        let file = Parser::new(&Span::sharing(name, text))?.properties_file()?;
+        Ok(Self { file, text_length, held, ..Self::new(context) })
     }
 
     /// Asks for one of the file's properties by its name, or else for a formula, which may use the
@@ -39,6 +50,7 @@ impl PropertyList {
         {
             self.select_label(formula_or_name);
         } else {
+            self.held.push(parser::reserve(self.context, formula_or_name, PURPOSE)?);
             self.selected.push(Parser::new(&Span::whole("property", formula_or_name))?.lone_property()?);
             self.text_length += formula_or_name.len();
         }
@@ -65,7 +77,7 @@ impl PropertyList {
     /// chain is built. A constant needs a value only if a property that is checked uses it.
     pub fn compile(&self, vocabulary: &Vocabulary, constants: &Constants, names: StateNames<'_>) -> Result<Properties> {
         let file = &self.file;
-        let mut scope = Scope::new(constants, self.text_length);
+        let mut scope = Scope::new(self.context, constants, self.text_length)?;
         scope.import(vocabulary);
         scope.declare_all(&file.constants, &file.formulas, &file.labels)?;
         for (name, node) in &file.properties {
@@ -83,7 +95,8 @@ impl PropertyList {
             };
             list.push(Property { name, kind: typed.kind, value: typed.value, span: node.span.clone() });
         }
-        let properties = scope.logic.take().map_or_else(Properties::default, Logic::finish).with_list(list)?;
+        let mut properties = scope.logic.take().map_or_else(Properties::default, Logic::finish).with_list(list)?;
+        properties.held = Some(scope.into_memory());
         properties.expressions().try_for_each(|(expression, span)| super::check_kept(vocabulary, expression, span))?;
         Ok(properties)
     }
