@@ -185,7 +185,7 @@ fn a_tra_file_brings_its_companions() {
     for (place, first) in [(3, 1), (4, 0)] {
         let folder = Folder::new();
         folder.put("c.lab", format!("#DECLARATION\ninit up\n#END\n{} init up\n{} up\n", first + 1, first + 2));
-        folder.put("c.srew", format!("{} 1\n{first} 4\n", first + 2));
+        folder.put("c.srew", format!("{first} 4\n{} 1\n", first + 2));
         folder.put("c.trew", format!("{} {first} 2\n", first + 2));
         let store = folder.read("c.tra", TEXTS[place].1).unwrap();
         assert_eq!((initial(&store), label(&store, "up")), (vec![1], vec![0., 1., 1.]));
@@ -247,10 +247,10 @@ fn users_give_the_start_and_rewards() {
 fn files_that_do_not_belong_together_are_refused() {
     let storm = "ctmc\n0 1 1\n1 2 1\n2 3 1\n";
     for (name, text, transitions, words) in [
-        ("c.srew", "2 1\n0 5\n", PRISM_FILES[4].1, "header is for 2 states"),
-        ("c.srew", "2 0\n", PRISM_FILES[4].1, "header is for 2 states"),
-        ("c.srew", "3 2\n0 5\n2 1\n", storm, "header is for 3 states"),
-        ("c.trew", "9 1\n0 1 5\n", storm, "header is for 9 states"),
+        ("c.srew", "2 1\n0 5\n", PRISM_FILES[4].1, "header for 2 states"),
+        ("c.srew", "2 0\n", PRISM_FILES[4].1, "header for 2 states"),
+        ("c.srew", "3 2\n0 5\n2 1\n", storm, "header for 3 states"),
+        ("c.trew", "9 1\n0 1 5\n", storm, "header for 9 states"),
         ("c.sta", "(n,n)\n0:(0,0)\n1:(0,1)\n2:(1,1)\n", PRISM_FILES[4].1, "two variables"),
     ] {
         let folder = Folder::new();

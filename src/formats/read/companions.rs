@@ -194,9 +194,9 @@ fn read_reward_header(text: &mut Text<'_>, name: &mut Option<String>) -> Result<
 
 fn foreign(chain: &Chain, text: &Text<'_>, states: u64, promise: Promise) -> Error {
     let cause = format!(
-        "this header is for {states} states, and {} has {}; remove the file if it is another chain's, \
-         or else begin it with the numbers of states and rewards",
-        chain.source, chain.states
+        "this is PRISM's header for {states} states, which does not suit {}; remove the file if it is another chain's, \
+         or else write it as that chain's tool does",
+        chain.source
     );
     fault(&text.source, promise.line, cause)
 }
