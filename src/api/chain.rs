@@ -1,20 +1,16 @@
-//! A chain, and the ways to make one and to write it out.
+//! A chain, with what has been worked out about it so far.
 
-use super::{Entry, Solution, Solver, Stats};
+use super::{Entry, Solution, Stats};
 use crate::check::cut::{self, Explored};
 use crate::check::symbolic;
 use crate::context::{Context, Key};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::expr::Expr;
-use crate::formats::{self, ImportOptions, Importer, InitialChoice, StateValues};
 use crate::generate::{self, StateSpace};
 use crate::model::{Model, Vocabulary};
 use crate::prism::Properties;
-use crate::rows::Compressed;
 use crate::store::Store;
 use num_bigint::BigUint;
-use sprs::{CsMatViewI, SpIndex};
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -237,150 +233,5 @@ impl Work {
 
     fn explored_under(&mut self, context: &Arc<Context>) -> Option<StateSpace> {
         self.explored.take().filter(|(under, _)| Arc::ptr_eq(under, context)).map(|(_, space)| space)
-    }
-}
-
-/// Collects a chain's transitions, in any order and of any number; what does not fit in memory is sorted on disk.
-///
-/// The entries may be rates alone, or a generator with its diagonal. Repeats add up. States count from 0, and
-/// the variable `state` holds that number.
-pub struct ChainBuilder {
-    importer: Importer,
-    options: ImportOptions,
-    started: Instant,
-}
-
-impl ChainBuilder {
-    /// Adds one entry.
-    pub fn push(&mut self, from: u64, to: u64, rate: f64) -> Result<()> {
-        self.importer.push(from, to, rate)
-    }
-
-    /// Where the chain starts, in place of state 0.
-    pub fn initial(&mut self, initial: InitialChoice) -> &mut Self {
-        self.options.initial = Some(initial);
-        self
-    }
-
-    /// Adds a reward structure, earned per unit of time in each state.
-    pub fn reward(&mut self, name: impl Into<String>, values: StateValues) -> &mut Self {
-        self.options.rewards.push((name.into(), values));
-        self
-    }
-
-    /// Adds a label, which holds where its value is not zero.
-    pub fn label(&mut self, name: impl Into<String>, values: StateValues) -> &mut Self {
-        self.options.labels.push((name.into(), values));
-        self
-    }
-
-    /// Sorts the entries into a chain.
-    pub fn finish(self) -> Result<Chain> {
-        Ok(Chain::of_store(self.importer.finish(&self.options)?, self.started))
-    }
-
-    /// Adds the entries of `matrix`, and finishes. With no other entries, this is the quickest way to a chain.
-    ///
-    /// ```
-    /// let rates = ctmc::Compressed { by_columns: false, starts: &[0, 1, 2], indices: &[1, 0], values: &[1.0, 3.0] };
-    /// let solver = ctmc::Solver::new();
-    /// let chain = solver.builder(None).finish_with::<i32, i32>(rates)?;
-    /// assert_eq!(solver.build(&chain)?.transitions, Some(2));
-    /// # Ok::<(), ctmc::Error>(())
-    /// ```
-    pub fn finish_with<I: SpIndex, P: SpIndex>(self, matrix: Compressed<'_, I, P>) -> Result<Chain> {
-        Ok(Chain::of_store(self.importer.finish_with(matrix, &self.options)?, self.started))
-    }
-}
-
-/// Making chains, and writing them out.
-impl Solver {
-    /// Starts a chain that is given entry by entry. Without `states`, the largest index decides.
-    pub fn builder(&self, states: Option<u64>) -> ChainBuilder {
-        let importer = Importer::new(&self.context, states);
-        ChainBuilder { importer, options: ImportOptions::default(), started: Instant::now() }
-    }
-
-    /// A chain from `(from, to, rate)`, read as by a [`ChainBuilder`].
-    ///
-    /// ```
-    /// let solver = ctmc::Solver::new();
-    /// let chain = solver.load_transitions([(1, 0, 3.0), (0, 1, 1.0)])?;
-    /// let solution = solver.steady_state(&chain, &ctmc::Query::new().measure("state=0"))?.proved()?;
-    /// assert!(solution.get("state=0").unwrap().contains(0.75));
-    /// # Ok::<(), ctmc::Error>(())
-    /// ```
-    pub fn load_transitions(&self, transitions: impl IntoIterator<Item = (u64, u64, f64)>) -> Result<Chain> {
-        let mut builder = self.builder(None);
-        transitions.into_iter().try_for_each(|(from, to, rate)| builder.push(from, to, rate))?;
-        builder.finish()
-    }
-
-    /// A chain from a sprs matrix, by rows or by columns, read as by a [`ChainBuilder`].
-    ///
-    /// ```
-    /// let generator = ctmc::sprs::CsMat::new((2, 2), vec![0, 2, 4], vec![0, 1, 0, 1], vec![-1.0, 1.0, 3.0, -3.0]);
-    /// let solver = ctmc::Solver::new();
-    /// let chain = solver.load_matrix(generator.view())?;
-    /// let solution = solver.steady_state(&chain, &ctmc::Query::new().distribution(true))?.proved()?;
-    /// assert!((solution.distributions[0].to_vec()?[0] - 0.75).abs() < 1e-6);
-    /// # Ok::<(), ctmc::Error>(())
-    /// ```
-    pub fn load_matrix<I: SpIndex, P: SpIndex>(&self, matrix: CsMatViewI<'_, f64, I, P>) -> Result<Chain> {
-        let (rows, columns) = matrix.shape();
-        if rows != columns {
-            return Err(Error::Input(format!("the matrix is {rows} by {columns}, and must be square")));
-        }
-        let (by_columns, starts) = (matrix.is_csc(), &*matrix.proper_indptr());
-        self.builder(None).finish_with(Compressed {
-            by_columns,
-            starts,
-            indices: matrix.indices(),
-            values: matrix.data(),
-        })
-    }
-
-    /// Generates the matrix now. The solution has the sizes, and no results.
-    pub fn build(&self, chain: &Chain) -> Result<Solution> {
-        chain.solution(&*chain.store(&self.context)?, "", 0, Duration::ZERO)
-    }
-
-    /// Fails if [`Solver::save`] would refuse `path`, so that a long job need not run first.
-    pub fn check_store_path(path: &Path) -> Result<()> {
-        Store::check_destination(path)
-    }
-
-    /// Writes a store, which appears only when complete and replaces only another store.
-    ///
-    /// Of a chain that is split among ranks, each writes its own fragment, and a manifest at `path`.
-    pub fn save(&self, chain: &Chain, path: &Path) -> Result<()> {
-        Self::check_store_path(path)?;
-        chain.store(&self.context)?.save(&self.context, path)
-    }
-
-    /// Writes a store as one file, however many ranks hold or wrote it. Rank 0 does the writing.
-    pub fn merge(&self, chain: &Chain, path: &Path) -> Result<()> {
-        self.write_gathered(chain, path, Store::check_destination, &|context, store| store.save(context, path))
-    }
-
-    /// Writes the format that the extension names. The file appears only when complete. Rank 0 does the writing.
-    pub fn export(&self, chain: &Chain, path: &Path) -> Result<()> {
-        self.write_gathered(chain, path, formats::check_writable, &|context, store| {
-            formats::write(context, store, path)
-        })
-    }
-
-    fn write_gathered(
-        &self,
-        chain: &Chain,
-        path: &Path,
-        check: fn(&Path) -> Result<()>,
-        write: &dyn Fn(&Context, &Store) -> Result<()>,
-    ) -> Result<()> {
-        if self.context.is_first_rank() {
-            check(path)?;
-        }
-        let whole = chain.store(&self.context)?.gathered(&self.context)?;
-        whole.map_or(Ok(()), |store| write(&Context { ranks: None, ..(*self.context).clone() }, &store))
     }
 }

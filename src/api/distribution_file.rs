@@ -1,9 +1,10 @@
 //! Writes distributions as `.csv` or `.npy`, a piece at a time.
 
 use super::distribution::{Distribution, PIECE, gather};
+use crate::context::Draft;
 use crate::error::{AtPath, Error, Result};
 use crate::expr::Type;
-use crate::formats::{Draft, spreadsheet_text, write_npy_header};
+use crate::formats::{spreadsheet_text, write_npy_header};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

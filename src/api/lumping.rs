@@ -2,7 +2,6 @@
 
 use super::{Chain, Distribution, DistributionFile, Properties, Solver};
 use crate::analysis;
-use crate::context::Context;
 use crate::engine::{Direction, Engine};
 use crate::error::Result;
 use crate::lumping::{self, Difference, Kept, Vicinity};
@@ -88,25 +87,25 @@ impl Solver {
     /// Whether two chains behave alike from their initial states, in the labels and rewards that both have.
     /// A difference near the initial states of a model is found without exploring the rest of it.
     pub fn compare(&self, first: &Chain, second: &Chain) -> Result<Comparison> {
+        // Each rank compares the whole chains by itself.
+        let alone = self.context.alone();
         let near = |chain: &Chain| match chain.unbuilt_model() {
-            Some(model) => Vicinity::of(&self.alone(), model),
+            Some(model) => Vicinity::of(&alone, model),
             None => Ok(Some(Vicinity { store: (*self.whole_store(chain)?).clone(), steps: u32::MAX })),
         };
         let mut found = None;
         if let (Some(first), Some(second)) = (near(first)?, near(second)?) {
             let steps = first.steps.min(second.steps);
-            let local = lumping::compare(&self.alone(), [&first.store, &second.store], steps)?;
+            let local = lumping::compare(&alone, [&first.store, &second.store], steps)?;
             found = (local.0.is_some() || steps == u32::MAX).then_some(local);
         }
         // Ranks build a model together, so all must go on if one has to.
-        if let Some(ranks) = &self.context.ranks
-            && ranks.gather(&found.is_some())?.contains(&false)
-        {
+        if !self.context.on_every_rank(found.is_some())? {
             found = None;
         }
         let whole = || {
             let stores = [self.whole_store(first)?, self.whole_store(second)?];
-            lumping::compare(&self.alone(), [&stores[0], &stores[1]], u32::MAX)
+            lumping::compare(&alone, [&stores[0], &stores[1]], u32::MAX)
         };
         let (difference, shared) = found.map_or_else(whole, Ok)?;
         if shared.is_empty() {
@@ -115,18 +114,13 @@ impl Solver {
         Ok(Comparison { difference, shared })
     }
 
-    /// Each rank compares the whole chains by itself.
-    fn alone(&self) -> Context {
-        Context { ranks: None, ..(*self.context).clone() }
-    }
-
     /// The chain's store, with a copy of all its columns if ranks share them.
     fn whole_store(&self, chain: &Chain) -> Result<Arc<Store>> {
         let store = chain.store(&self.context)?;
         if store.matrix.split().is_none() {
             return Ok(store);
         }
-        let mut copy = Sorter::new(&self.alone(), store.matrix.states());
+        let mut copy = Sorter::new(&self.context.alone(), store.matrix.states());
         Engine::new(&self.context, store.matrix.clone())?.scan(Direction::Forward, |tile| {
             let mut entries: Vec<_> = tile.columns().map(|state| (state, state, tile.self_loop(state))).collect();
             tile.for_each_entry(|from, to, rate| entries.push((from, to, rate)));

@@ -1,6 +1,7 @@
 //! The public interface, which the command line and the bindings use too.
 
 mod analyses;
+mod builder;
 mod chain;
 mod describe;
 mod distribution;
@@ -15,9 +16,11 @@ mod range;
 mod solution;
 mod solver;
 mod text;
+mod writing;
 
 pub use analyses::CLASS_PREFIX;
-pub use chain::{Chain, ChainBuilder};
+pub use builder::ChainBuilder;
+pub use chain::Chain;
 pub use describe::{Description, Picture, Structure};
 pub use distribution::{Distribution, Likely, Marginal};
 pub use distribution_file::DistributionFile;

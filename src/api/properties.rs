@@ -90,8 +90,7 @@ impl Solver {
         let (goal, properties) = (self.goal(false)?, properties.compile(&self.context, chain, chain.vocabulary())?);
         let quick = chain.check_without_matrix(&self.context, &properties)?;
         // A rank that lacked the memory for that needs the others for the matrix.
-        let all_quick = self.context.ranks.as_ref().map(|ranks| ranks.gather(&quick.is_some())).transpose()?;
-        if let Some(solution) = quick.filter(|_| all_quick.is_none_or(|all| !all.contains(&false))) {
+        if let (true, Some(solution)) = (self.context.on_every_rank(quick.is_some())?, quick) {
             return Ok(Outcome::new(solution, None));
         }
         let cut = chain.up_to(&self.context, check::cut::target(&properties).as_ref())?;

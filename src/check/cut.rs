@@ -76,9 +76,7 @@ pub fn explore(
         Some(_) => choose(context, model, cut_at(model, target), whole)?,
         None => (whole, None),
     };
-    // Ranks may differ in their memory, and so in what they found.
-    let all_cut = context.ranks.as_ref().map(|ranks| ranks.gather(&cut.is_some())).transpose()?;
-    let Some(cut) = cut.filter(|_| all_cut.is_none_or(|all| !all.contains(&false))) else {
+    let (true, Some(cut)) = (context.on_every_rank(cut.is_some())?, cut) else {
         return Ok(Explored::Whole(whole.map(Box::new)));
     };
     let states = whole.and_then(|whole| whole.states().try_into().ok());

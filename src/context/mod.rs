@@ -10,7 +10,7 @@ pub use budget::{Budget, Reclaim, Reservation, show_bytes};
 pub use checkpoint::{Checkpoint, Key};
 pub use host::release_freed_memory;
 pub use observer::{Observer, Progress};
-pub use output::{Draft, write_whole};
+pub use output::{Draft, Sealed, write_whole};
 
 use crate::error::{AtPath, Error, Result};
 use crate::ranks::Ranks;
@@ -118,6 +118,18 @@ impl Context {
 
     pub fn is_first_rank(&self) -> bool {
         self.ranks.as_ref().is_none_or(|ranks| ranks.rank() == 0)
+    }
+
+    /// Whether something holds on every rank. It may not, as they can differ in their memory.
+    #[track_caller]
+    pub fn on_every_rank(&self, holds: bool) -> Result<bool> {
+        let Some(ranks) = &self.ranks else { return Ok(holds) };
+        Ok(!ranks.gather(&holds)?.contains(&false))
+    }
+
+    /// The same job for work that this rank does by itself.
+    pub fn alone(&self) -> Self {
+        Self { ranks: None, ..self.clone() }
     }
 
     /// Joins the ranks. Those on one machine share what threads and memory were not given.

@@ -1,9 +1,8 @@
 //! Files that appear under their name only when complete.
 
 use crate::error::{AtPath, Result};
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
@@ -32,7 +31,7 @@ enum Place {
 
 fn temporary_names() -> tempfile::Builder<'static, 'static> {
     let mut names = tempfile::Builder::new();
-    names.prefix(".ctmc-").permissions(Permissions::from_mode(0o666));
+    names.prefix(".ctmc-");
     names
 }
 
@@ -49,8 +48,8 @@ impl Draft {
         } else if let Some(file) = nameless::create(folder_of(&target)) {
             (file, Place::Nameless)
         } else {
-            let named = temporary_names().tempfile_in(folder_of(&target));
-            let (file, name) = named.map_err(|error| error.kind().into()).at(path)?.into_parts();
+            let create = |name: &Path| File::options().read(true).write(true).create_new(true).open(name);
+            let (file, name) = temporary_names().make_in(folder_of(&target), create).at(path)?.into_parts();
             (file, Place::Named(name))
         };
         if let Some(existing) = existing.filter(std::fs::Metadata::is_file) {
@@ -59,22 +58,37 @@ impl Draft {
         Ok(Self { out: BufWriter::with_capacity(1 << 16, file), path: path.to_owned(), target, place })
     }
 
-    /// Puts all that was written on the disk, not yet under its name.
-    pub fn sync(&mut self) -> Result<()> {
-        self.out.flush().at(&self.path)?;
-        if matches!(self.place, Place::Device) { Ok(()) } else { self.out.get_ref().sync_all().at(&self.path) }
+    /// Puts all that was written on the disk, and closes the file, so that any number can wait for their names.
+    pub fn seal(mut self) -> Result<Sealed> {
+        let (path, file) = (&self.path, self.out.flush().map(|()| self.out.get_ref()).at(&self.path)?);
+        let name = match self.place {
+            Place::Device => None,
+            Place::Nameless => {
+                file.sync_all().at(path)?;
+                let link = |name: &Path| nameless::link(file, name);
+                Some(temporary_names().make_in(folder_of(&self.target), link).at(path)?.into_temp_path())
+            }
+            Place::Named(name) => file.sync_all().map(|()| Some(name)).at(path)?,
+        };
+        Ok(Sealed { name, path: self.path, target: self.target })
     }
 
-    pub fn commit(mut self) -> Result<()> {
-        self.sync()?;
-        let (path, folder) = (&self.path, folder_of(&self.target));
-        let link = |name: &Path| nameless::link(self.out.get_ref(), name);
-        let named = match self.place {
-            Place::Device => return Ok(()),
-            Place::Nameless => temporary_names().make_in(folder, link).at(path)?.into_temp_path(),
-            Place::Named(name) => name,
-        };
-        named.persist(&self.target).map_err(|failure| failure.error).at(path)?;
+    pub fn commit(self) -> Result<()> {
+        self.seal()?.commit()
+    }
+}
+
+/// A complete file under a temporary name, which goes if this is dropped.
+pub struct Sealed {
+    name: Option<TempPath>,
+    path: PathBuf,
+    target: PathBuf,
+}
+
+impl Sealed {
+    pub fn commit(self) -> Result<()> {
+        let (Some(name), folder) = (self.name, folder_of(&self.target)) else { return Ok(()) };
+        name.persist(&self.target).map_err(|failure| failure.error).at(&self.path)?;
         File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
     }
 }

@@ -7,7 +7,6 @@ mod options;
 mod read;
 mod write;
 
-pub use crate::context::Draft;
 pub use cell::spreadsheet_text;
 pub use npy::write_npy_header;
 pub use options::{ImportOptions, InitialChoice, StateValues};

@@ -45,7 +45,7 @@ pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> 
     if kept.initial {
         layout.observations.push(starts(&store.initial));
     }
-    let alone = Context { ranks: None, ..context.clone() };
+    let alone = context.alone();
     let chains = Chains::new(if store.matrix.split().is_some() { context } else { &alone }, &[&store.matrix])?;
     let partition = coarsest(&chains, &layout.observations)?;
     let (rounds, gap) = (partition.rounds, partition.gap()?);

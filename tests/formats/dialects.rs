@@ -269,3 +269,24 @@ fn files_that_do_not_belong_together_are_refused() {
     folder.put("c.drn", "@type: CTMC\n@reward_models\na a\n@nr_states\n1\n@model\nstate 0 [1, 2]\n");
     assert!(refusal("c.drn").contains("two reward structures"));
 }
+
+#[test]
+fn a_first_row_with_a_mistyped_number_is_no_heading() {
+    let folder = Folder::new();
+    let refusal = folder.read("c.csv", "up,down,n/a\ndown,up,2\ndown,lost,1\n").err().unwrap().to_string();
+    assert!(refusal.contains("`n/a`"), "{refusal}");
+    let chain = folder.put("c.csv", "from,to,rate\n1,2,2\n2,1,1\n");
+    let read = |rewards: &str| {
+        let rewards = vec![("cost".into(), formats::StateValues::File(folder.put("cost.csv", rewards)))];
+        formats::read(&folder.context, &chain, &ImportOptions { rewards, ..ImportOptions::default() })
+    };
+    assert!(read("state,cost\n1,n/a\n2,5\n").err().unwrap().to_string().contains("line 2"));
+    assert_eq!(reward(&read("Costs\nstate,cost\n2.0,5\n").unwrap(), "cost")[0], [0.0, 5.0]);
+}
+
+#[test]
+fn names_that_nearly_agree_get_a_notice() {
+    let folder = Folder::new();
+    assert_eq!(folder.read("c.csv", "from,to,rate\nidle,busy,2\nbusy,Idle.,3\n").unwrap().matrix.states(), 3);
+    assert!(folder.take_notices().contains(r#""idle" and "Idle." are read as two states"#));
+}

@@ -300,3 +300,13 @@ fn a_table_holds_a_very_long_name() {
     let [table, _] = Folder::new().run(&format!("check {REPAIR} -p {}1", "1+".repeat(40_000)), 0);
     assert!(table.ends_with("+1  40001\n"));
 }
+
+#[test]
+fn an_export_may_have_more_files_than_can_be_open() {
+    let rewards: String = (0..300).map(|k| format!("rewards \"r{k}\" x : {k}; endrewards ")).collect();
+    let folder = Folder::new();
+    folder.write("m.sm", &format!("ctmc module m x : bool; [] true -> (x'=!x); endmodule {rewards}"));
+    let script = format!("ulimit -n 200 && '{}' export m.sm -o m.tra", env!("CARGO_BIN_EXE_ctmc"));
+    assert!(Command::new("sh").args(["-c", &script]).current_dir(folder.0.path()).output().unwrap().status.success());
+    assert_results(&folder.json("solve m.tra -m r299"), &[("r299", 149.5)]);
+}

@@ -107,6 +107,9 @@ typedef struct CtmcQuery {
  * What a solution holds.
  */
 typedef struct CtmcSizes {
+  /**
+   * This and the next are 0 where the answer did not need them.
+   */
   uint64_t states;
   uint64_t transitions;
   /**

@@ -48,6 +48,7 @@ pub struct CtmcResult {
 #[repr(C)]
 #[derive(Default)]
 pub struct CtmcSizes {
+    /// This and the next are 0 where the answer did not need them.
     pub states: u64,
     pub transitions: u64,
     /// Passes over the matrix.

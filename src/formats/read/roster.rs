@@ -7,6 +7,7 @@ use super::shape::whole_number;
 use crate::context::{Context, Reservation};
 use crate::error::Result;
 use hashbrown::HashTable;
+use rustc_hash::FxHashMap;
 
 /// Stands for a name, which spares a look-up the slow trip to the name's text. Among a billion
 /// names, two agree by chance with a probability of 1e-21.
@@ -54,10 +55,22 @@ impl Roster {
         Ok(place)
     }
 
+    /// Two names that differ only in letter case, or in marks at their ends, may be one that was mistyped.
+    fn notice_near_twins(&self, chain: &Chain) {
+        const MOST_TYPED: usize = 10_000;
+        let mut seen = FxHashMap::default();
+        let plain = |name: &str| name.trim_matches(['.', ',', ';', ':', '"', '\'']).to_lowercase();
+        let mut typed = self.names.iter().take_while(|_| self.names.len() <= MOST_TYPED);
+        if let Some((first, second)) = typed.find_map(|name| Some((seen.insert(plain(name), name)?, name))) {
+            chain.notice(format!("\"{first}\" and \"{second}\" are read as two states"));
+        }
+    }
+
     /// Names that are all different whole numbers also give the variable `state` its values.
     /// With `sort`, the states then take their order.
     pub fn hand_over(mut self, chain: &mut Chain, sort: bool) -> Result<()> {
         chain.states = self.names.len() as u64;
+        self.notice_near_twins(chain);
         let numbers: Option<Vec<_>> = self.names.iter().map(|name| whole_number(name.as_bytes())).collect();
         if let Some(mut numbers) = numbers {
             let mut order: Vec<_> = (0..numbers.len()).collect();

@@ -195,6 +195,11 @@ fn without_known_header(text: &Text<'_>, rows: &[ByteRecord], is_whole: bool) ->
                 columns.swap(0, 1);
             }
             if let Some(header) = header {
+                let is_state = |name| body.iter().any(|row| columns[..2].iter().any(|&end| cell(row, end) == name));
+                if columns[..2].iter().any(|&end| is_state(cell(header, end))) {
+                    let rate = excerpt(cell(header, columns[2]));
+                    return Err(text.fault(format!("the first edge has the rate {rate}, which is no number")));
+                }
                 let [from, to, rate] = columns.map(|column| excerpt(cell(header, column)));
                 text.notice(format!("read {from} as the source, {to} as the target and {rate} as the rate"));
             }

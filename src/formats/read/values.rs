@@ -6,7 +6,7 @@ use super::fields::{Fields, Role};
 use super::finish::NUMBER;
 use super::line::Decimals;
 use super::records::Records;
-use super::shape::is_number;
+use super::shape::{is_number, whole_number};
 use super::text::Text;
 use super::unpack::{Content, Unpacked};
 use crate::error::{Error, Result};
@@ -106,7 +106,7 @@ fn position(chain: &Chain, name: &str) -> Option<u64> {
 fn numbered(chain: &Chain, name: &str) -> Option<u64> {
     let named_by_numbers =
         matches!(chain.names, Names::Text { .. }) && chain.fields.find(Role::Variable, NUMBER).is_some();
-    let state = name.trim().parse::<u64>().ok()?.checked_sub(chain.first_number)?;
+    let state = whole_number(name.trim().as_bytes())?.checked_sub(chain.first_number)?;
     (state < chain.states && !named_by_numbers).then_some(state)
 }
 
@@ -165,15 +165,17 @@ fn read_text(chain: &Chain, path: &Path, take: Take<'_>) -> Result<Option<u64>> 
         let mut cells = record.filled();
         let Some((_, first)) = cells.next() else { continue };
         let last = cells.last().map(|(_, cell)| cell);
-        if is_list.is_none() && !is_number(last.unwrap_or(first)) {
+        let name = plain_text(record.line.text(first).unwrap_or_default());
+        let named = last.and_then(|_| positions.get(name).copied().or_else(|| numbered(chain, name)));
+        // Titles and headings name no state.
+        if is_list.is_none() && named.is_none() && !is_number(last.unwrap_or(first)) {
             continue;
         }
         if *is_list.get_or_insert(last.is_none()) != last.is_none() {
             return Err(record.line.fault("give either one number on every line, or a state and a number"));
         }
-        let name = plain_text(record.line.text(first)?);
-        let state =
-            if last.is_none() { Some(count) } else { positions.get(name).copied().or_else(|| numbered(chain, name)) };
+        record.line.text(first)?;
+        let state = if last.is_none() { Some(count) } else { named };
         let state = state.ok_or_else(|| record.line.fault(no_state(chain, name)))?;
         take(state, record.number(last.unwrap_or(first), &mut decimals)?).map_err(|error| match error {
             Error::Input(cause) => record.line.fault(cause),

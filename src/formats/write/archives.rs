@@ -3,9 +3,9 @@
 
 use super::listing::{Listing, Loops};
 use super::output::Sink;
+use crate::context::Draft;
 use crate::error::{AtPath, Result};
 use crate::expr::Type;
-use crate::formats::Draft;
 use crate::formats::npy::Header;
 use crate::states::{Blob, Spill};
 use serde_json::{Map, Value, json};

@@ -1,7 +1,8 @@
 //! A file being exported, gzipped if its name says so.
 
+use crate::context::{Draft, Sealed};
 use crate::error::{AtPath, Result};
-use crate::formats::{Draft, has_extension};
+use crate::formats::has_extension;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use std::io::{self, Write};
@@ -94,10 +95,8 @@ impl Output {
     }
 
     /// The complete file, not yet under its name.
-    pub fn finish(mut self) -> Result<Draft> {
+    pub fn finish(mut self) -> Result<Sealed> {
         self.sink.write_all(&self.pending).at(&self.path)?;
-        let mut draft = self.sink.finish().at(&self.path)?;
-        draft.sync()?;
-        Ok(draft)
+        self.sink.finish().at(&self.path)?.seal()
     }
 }

@@ -2,13 +2,15 @@
 
 use super::listing::{Listing, Loops, Row, Structure};
 use super::output::Output;
+use crate::context::Sealed;
 use crate::error::{Error, Result};
 use crate::expr::Type;
-use crate::formats::{Draft, beside, companion, has_extension, numbered_reward_files};
+use crate::formats::{beside, companion, has_extension, numbered_reward_files};
 use std::path::{Path, PathBuf};
 
 /// What a file takes while it is open, with its buffers and its compressor.
 const OPEN_BYTES: u64 = 512 << 10;
+const MOST_OPEN: u64 = 128;
 
 enum Part<'a> {
     Labels,
@@ -38,15 +40,15 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
     }
     parts.push((Part::Transitions, path.to_owned()));
     check_no_strays(path, &parts, listing.rewards.len())?;
-    let at_once = (listing.context.memory.available() / 4 / OPEN_BYTES).clamp(1, parts.len() as u64);
+    let at_once = (listing.context.memory.available() / 4 / OPEN_BYTES).clamp(1, MOST_OPEN.min(parts.len() as u64));
     let _held = listing.context.memory.reserve(at_once * OPEN_BYTES, "writing the files")?;
     // No file takes its name until all are on the disk.
     let drafts = parts.chunks(at_once as usize).map(|parts| write_together(listing, parts));
-    drafts.collect::<Result<Vec<_>>>()?.into_iter().flatten().try_for_each(Draft::commit)
+    drafts.collect::<Result<Vec<_>>>()?.into_iter().flatten().try_for_each(Sealed::commit)
 }
 
 /// One pass counts the lines of all these files, and another writes them.
-fn write_together(listing: &Listing<'_>, parts: &[(Part<'_>, PathBuf)]) -> Result<Vec<Draft>> {
+fn write_together(listing: &Listing<'_>, parts: &[(Part<'_>, PathBuf)]) -> Result<Vec<Sealed>> {
     let mut files =
         parts.iter().map(|(part, path)| Ok((part, 0, Output::create(path)?))).collect::<Result<Vec<_>>>()?;
     listing.for_each_row(Loops::OnDeadlocks, &mut |row| {

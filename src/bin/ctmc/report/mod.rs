@@ -11,7 +11,7 @@ use crate::run::Run;
 use crate::table::{Table, bytes, grouped, number, seconds};
 use crate::views;
 use chart::Curve;
-use ctmc::formats::Draft;
+use ctmc::context::Draft;
 use ctmc::{Bounds, Error, Result};
 use html::{Text, element, figures, section};
 use std::io::Write;
