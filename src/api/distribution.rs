@@ -5,6 +5,7 @@ use crate::bounds::{Bounds, gamma};
 use crate::engine::{Engine, Max, Min, Sum, Tally, sum};
 use crate::error::{Error, Result};
 use crate::expr::Type;
+use crate::formats::stretches;
 use crate::model::Variable;
 use crate::states::show_state;
 use crate::store::Store;
@@ -89,13 +90,16 @@ impl Distribution {
         let field = self.store.vocabulary.variables.iter().position(|variable| variable.name == name);
         let field = field.ok_or_else(|| Error::Usage(format!("the chain has no variable `{name}`")))?;
         self.in_pieces(first, out, &|order, out| {
-            gather(order, out, &|state, out| self.store.states.fill(field, state, out))
+            stretches(order).try_fold(0, |done, stretch| {
+                let end = done + (stretch.end - stretch.start) as usize;
+                self.store.states.fill(field, stretch.start, &mut out[done..end]).map(|()| end)
+            })?;
+            Ok(())
         })
     }
 
     pub(super) fn read_stored(&self, order: &[u64], out: &mut [f64]) -> Result<()> {
-        let stretches = order.chunk_by(|state, next| state + 1 == *next).map(|it| it[0]..it[0] + it.len() as u64);
-        self.engine.read_stretches(&self.proved.values, &stretches.collect::<Vec<_>>(), out)
+        self.engine.read_stretches(&self.proved.values, &stretches(order).collect::<Vec<_>>(), out)
     }
 
     fn in_pieces(&self, first: u64, out: &mut [f64], look_up: LookUp<'_>) -> Result<()> {
@@ -184,19 +188,6 @@ impl fmt::Debug for Distribution {
 
 /// Writes the values of these states of the store.
 type LookUp<'a> = &'a dyn Fn(&[u64], &mut [f64]) -> Result<()>;
-
-/// Writes the values of consecutive states of the store.
-pub(super) type Fill<'a> = &'a dyn Fn(u64, &mut [f64]) -> Result<()>;
-
-/// Looks up the states of `order`, a stretch of neighbours at a time.
-pub(super) fn gather(order: &[u64], out: &mut [f64], fill: Fill<'_>) -> Result<()> {
-    let mut done = 0;
-    for stretch in order.chunk_by(|state, next| state + 1 == *next) {
-        fill(stretch[0], &mut out[done..][..stretch.len()])?;
-        done += stretch.len();
-    }
-    Ok(())
-}
 
 #[derive(Default, Serialize, Deserialize)]
 struct Largest {

@@ -7,6 +7,13 @@ pub fn spreadsheet_text(name: &str) -> Cow<'_, str> {
     if needs_apostrophe(name) { format!("'{name}").into() } else { name.into() }
 }
 
+/// `spreadsheet_text`, in quotes if it needs them.
+pub fn csv_cell(name: &str, delimiter: u8) -> String {
+    let text = spreadsheet_text(name);
+    let needs_quotes = text.is_empty() || text.contains([delimiter.into(), '"', '\n', '\r']);
+    if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")) } else { text.into_owned() }
+}
+
 /// Undoes [`spreadsheet_text`].
 pub(super) fn plain_text(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|name| needs_apostrophe(name)).unwrap_or(cell)

@@ -4,14 +4,17 @@ mod cell;
 mod extras;
 mod npy;
 mod options;
+mod order;
+mod packed;
 mod read;
 mod write;
 
-pub use cell::spreadsheet_text;
-pub use npy::write_npy_header;
+pub use cell::{csv_cell, spreadsheet_text};
+pub use npy::npy_header;
 pub use options::{ImportOptions, InitialChoice, StateValues};
+pub use order::{Positions, Valuations, stretches};
 pub use read::{Importer, read};
-pub use write::{check_writable, write};
+pub use write::{Output, check_writable, write};
 
 use std::path::{Path, PathBuf};
 

@@ -1,13 +1,13 @@
 //! The header of NumPy's `.npy` files.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: u32 = 1 << 16;
 
-/// Starts a `.npy` file of doubles. The caller then writes each value's little-endian bytes, row by row.
-pub fn write_npy_header(out: &mut dyn Write, shape: &[u64]) -> io::Result<()> {
-    Header { element: "<f8".into(), by_column: false, shape: shape.to_vec() }.write(out)
+/// The start of a `.npy` file of doubles. Each value's little-endian bytes follow, row by row.
+pub fn npy_header(shape: &[u64]) -> Vec<u8> {
+    Header { element: "<f8".into(), by_column: false, shape: shape.to_vec() }.to_bytes()
 }
 
 pub(super) struct Header {
@@ -18,14 +18,13 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn to_bytes(&self) -> Vec<u8> {
         let shape: String = self.shape.iter().map(|length| format!("{length},")).collect();
         let order = if self.by_column { "True" } else { "False" };
         let fields = format!("{{'descr': '{}', 'fortran_order': {order}, 'shape': ({shape}), }}", self.element);
         let before = MAGIC.len() + 4;
         let width = (before + fields.len() + 1).next_multiple_of(64) - before - 1;
-        out.write_all(&[MAGIC, &[1, 0], &(width as u16 + 1).to_le_bytes()].concat())?;
-        writeln!(out, "{fields:width$}")
+        [MAGIC, &[1, 0], &(width as u16 + 1).to_le_bytes(), format!("{fields:width$}\n").as_bytes()].concat()
     }
 
     pub fn read(input: &mut dyn Read) -> io::Result<Self> {

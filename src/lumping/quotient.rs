@@ -14,6 +14,7 @@ use crate::context::{Context, Reservation};
 use crate::engine::{Engine, Vector};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
+use crate::formats::stretches;
 use crate::graph::Numbering;
 use crate::model::Definition;
 use crate::rows::Sorter;
@@ -231,9 +232,8 @@ impl<'a> Quotient<'a> {
             engine.context().check_cancelled()?;
             let mut states = vec![0; PIECE.min(engine.states() - first) as usize];
             store.states.in_user_order(first, &mut states)?;
-            let stretches = states.chunk_by(|state, next| state + 1 == *next).map(|it| it[0]..it[0] + it.len() as u64);
             let mut blocks = vec![0.0; states.len()];
-            engine.read_stretches(&vector, &stretches.collect::<Vec<_>>(), &mut blocks)?;
+            engine.read_stretches(&vector, &stretches(&states).collect::<Vec<_>>(), &mut blocks)?;
             let is_new = |&block: &u32| !std::mem::replace(&mut met[block as usize], true);
             order.extend(blocks.into_iter().map(|block| block as u32).filter(is_new));
         }

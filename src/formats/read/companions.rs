@@ -1,6 +1,6 @@
 //! The `.sta`, `.lab`, `.srew` and `.trew` files that come with a `.tra` file.
 
-use super::chain::{Batch, Chain, Promise};
+use super::chain::{Chain, Promise};
 use super::fields::Role;
 use super::line::{Decimals, Line, fault};
 use super::text::{Cut, Piece, Text};
@@ -52,30 +52,33 @@ fn read_variables(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
     text.unread();
     let (first, states, source) = (chain.first_number, chain.states, text.source.clone());
     let mut found = 0;
-    let parse = |piece: Piece<'_>, batch: &mut Batch| {
+    let parse = |piece: Piece<'_>, (listed, numbers): &mut (Vec<u64>, Vec<f64>)| {
         for mut line in piece.lines() {
-            let state = line.state(first, states)?;
+            listed.push(line.state(first, states)?);
             line.expect(":")?;
             let mut values = in_brackets(&mut line)?.parts();
-            for &field in &fields {
+            for _ in &fields {
                 let mut value = values.next().ok_or_else(|| line.fault("there are fewer values than variables"))?;
-                let number = match (value.take("true"), value.take("false")) {
-                    (false, false) => value.real(&mut batch.decimals)?,
-                    (truth, _) => truth.into(),
+                let number = match value.peek() {
+                    Some(b't' | b'T') if value.take("true") => 1.0,
+                    Some(b'f' | b'F') if value.take("false") => 0.0,
+                    _ => value.real(&mut Decimals::default())?,
                 };
                 value.end()?;
-                batch.cells.push((field, state, number));
+                numbers.push(number);
             }
             if values.next().is_some() {
                 return Err(line.fault("there are more values than variables"));
             }
-            batch.records += 1;
         }
         Ok(())
     };
-    text.parse_pieces(Cut::AnyLine, &parse, &mut |batch| {
-        found += std::mem::take(&mut batch.records);
-        chain.absorb(batch)
+    text.parse_pieces(Cut::AnyLine, &parse, &mut |(listed, numbers)| {
+        found += listed.len() as u64;
+        let mut rows = listed.drain(..).zip(numbers.chunks_mut(fields.len()));
+        rows.try_for_each(|(state, values)| chain.fields.set_variables(fields[0], state, values))?;
+        numbers.clear();
+        Ok(())
     })?;
     if found != states {
         return Err(Error::Input(format!("{source}: it lists {found} states, and the chain has {states}")));

@@ -3,6 +3,7 @@
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::Type;
+use crate::formats::packed;
 use crate::rows::{Entry, LARGEST_RATE, Spool, reserve_alike};
 use rustc_hash::FxHashMap;
 
@@ -27,6 +28,26 @@ pub struct Field {
 }
 
 impl Field {
+    /// Takes note of a value, and gives it as it is kept.
+    #[inline]
+    fn admit(&mut self, value: f64) -> Result<f64> {
+        if value.is_nan() || value.abs() > LARGEST_RATE {
+            let name = &self.name;
+            return Err(Error::Input(format!(
+                "\"{name}\" has the value {value:e}, which is not within ±{LARGEST_RATE:e}"
+            )));
+        }
+        let value = if self.kind == Type::Bool { f64::from(value != 0.0) } else { value };
+        if self.kind == Type::Int && value != value as i64 as f64 {
+            self.kind = Type::Real;
+        }
+        if value < self.low || value > self.high {
+            (self.low, self.high) = (self.low.min(value), self.high.max(value));
+        }
+        self.given += 1;
+        Ok(value)
+    }
+
     /// The least and greatest value among `states` states, of which those not given are zero.
     pub fn range(&self, states: u64) -> (f64, f64) {
         if self.given < states { (self.low.min(0.0), self.high.max(0.0)) } else { (self.low, self.high) }
@@ -36,7 +57,7 @@ impl Field {
 pub struct Fields {
     pub list: Vec<Field>,
     places: FxHashMap<(Role, String), usize>,
-    /// The values other than zero: `from` is the field, and `to` the state. Rewards add up.
+    /// The values other than zero: `from` is the field, and `to` the state. Variables are `packed`, and rewards add up.
     pub cells: Spool,
 }
 
@@ -80,19 +101,17 @@ impl Fields {
         if value == 0.0 {
             return Ok(());
         }
-        let field = &mut self.list[place];
-        if value.is_nan() || value.abs() > LARGEST_RATE {
-            let name = &field.name;
-            return Err(Error::Input(format!(
-                "\"{name}\" has the value {value:e}, which is not within ±{LARGEST_RATE:e}"
-            )));
-        }
-        let value = if field.kind == Type::Bool { 1.0 } else { value };
-        if field.kind == Type::Int && value != value as i64 as f64 {
-            field.kind = Type::Real;
-        }
-        (field.low, field.high, field.given) = (field.low.min(value), field.high.max(value), field.given + 1);
+        let value = self.list[place].admit(value)?;
         self.cells.push(Entry { from: place as u64, to: state, rate: value })
+    }
+
+    /// `set` for the variables from `first` on, which a file gives together.
+    #[inline]
+    pub fn set_variables(&mut self, first: usize, state: u64, values: &mut [f64]) -> Result<()> {
+        for (field, value) in self.list[first..].iter_mut().zip(&mut *values) {
+            *value = field.admit(*value)?;
+        }
+        packed::push(&mut self.cells, state, first, values)
     }
 
     pub fn renumber(&mut self, index_of: impl Fn(u64) -> u64 + Sync) -> Result<()> {
@@ -138,7 +157,8 @@ impl Fields {
         let mut keys = vec![0i128; states as usize];
         self.cells.for_each(|cell| {
             let key = &mut keys[cell.to as usize];
-            *key = key.wrapping_add(weights[cell.from as usize].wrapping_mul((cell.rate as i64).into()));
+            let add = |field: usize, value| *key = key.wrapping_add(weights[field].wrapping_mul((value as i64).into()));
+            packed::unpack(cell.from, cell.rate, add);
         })?;
         let mut order: Vec<u32> = (0..states as u32).collect();
         order.sort_unstable_by_key(|&state| (keys[state as usize], state));

@@ -7,12 +7,11 @@ use crate::context::release_freed_memory;
 use crate::error::Result;
 use crate::expr::{Binary, Expr, Type};
 use crate::formats::extras::{self, LUMPED_STATES, Share};
-use crate::formats::{ImportOptions, InitialChoice, StateValues};
+use crate::formats::{ImportOptions, InitialChoice, StateValues, packed, stretches};
 use crate::model::{Definition, Label, Reward, Variable, Vocabulary};
 use crate::rows::{self, Numbering, Resident, Sorted, Spool};
 use crate::states::{Coding, Naming, Table};
 use crate::store::{Initial, Matrix, Store};
-use std::ops::Range;
 use std::sync::Arc;
 
 /// States that no transition touches cost nothing in a file, so their number has its own limit.
@@ -130,8 +129,7 @@ fn labelled_initial(chain: &Chain, index_of: &dyn Fn(u64) -> u64) -> Result<Init
     }
     states.iter_mut().for_each(|state| *state = index_of(*state));
     states.sort_unstable();
-    let stretch = |run: &[u64]| -> Range<u64> { run[0]..run[0] + run.len() as u64 };
-    Ok(Initial::Several(states.chunk_by(|a, b| a + 1 == *b).map(stretch).collect()))
+    Ok(Initial::Several(stretches(&states).collect()))
 }
 
 /// The table's columns: the variables first, as the vocabulary needs them.
@@ -139,8 +137,8 @@ fn labelled_initial(chain: &Chain, index_of: &dyn Fn(u64) -> u64) -> Result<Init
 struct Columns {
     vocabulary: Vocabulary,
     codings: Vec<Coding>,
-    /// The column of each field that is kept.
-    of_field: Vec<Option<usize>>,
+    /// The column and role of each field that is kept.
+    of_field: Vec<Option<(usize, Role)>>,
     /// Whether the file's own label "deadlock" is kept, and its counts of initial states.
     keeps_deadlock: bool,
     keeps_counts: bool,
@@ -181,7 +179,7 @@ impl Columns {
                     *(if field.role == Role::StateReward { state } else { transition }) = Some(value);
                 }
             }
-            self.of_field[place] = Some(self.codings.len());
+            self.of_field[place] = Some((self.codings.len(), field.role));
             self.codings.push(if field.kind == Type::Real { Coding::Double } else { Coding::for_integers(low, high) });
         }
     }
@@ -222,11 +220,11 @@ fn describe(chain: &mut Chain, numbering: Option<Numbering>, mut columns: Column
             }
             let Some(cursor) = &mut cursor else { continue };
             for cell in cursor.items(state)? {
-                let Some(column) = columns.of_field[cell.from as usize] else { continue };
-                match chain.fields.list[cell.from as usize].role {
-                    Role::Variable | Role::Label => block.set(column, state, cell.rate),
-                    Role::StateReward | Role::TransitionReward => block.add(column, state, cell.rate),
-                }
+                packed::unpack(cell.from, cell.rate, |field, value| match columns.of_field[field] {
+                    Some((column, Role::Variable | Role::Label)) => block.set(column, state, value),
+                    Some((column, Role::StateReward | Role::TransitionReward)) => block.add(column, state, value),
+                    None => {}
+                });
             }
         }
         Ok(())

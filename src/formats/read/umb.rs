@@ -190,10 +190,10 @@ impl Archive {
             return Ok(());
         };
         records.check_length(chain.states.saturating_mul(bits / 8))?;
-        let mut fields = Vec::new();
+        let (first, mut values) = (chain.fields.list.len(), vec![0.0; variables.len()]);
         for variable in &variables {
-            fields.push(chain.fields.declare_new(&chain.source, Role::Variable, variable.name)?);
-            chain.fields.list[fields[fields.len() - 1]].kind = variable.kind;
+            let field = chain.fields.declare_new(&chain.source, Role::Variable, variable.name)?;
+            chain.fields.list[field].kind = variable.kind;
         }
         // The padding lets every variable be read as sixteen bytes.
         let (mut bytes, mut record) = (records.values(), vec![0; records.length.min(bits / 8) as usize + 16]);
@@ -201,9 +201,8 @@ impl Archive {
             for byte in &mut record[..bits as usize / 8] {
                 *byte = bytes.next()? as u8;
             }
-            for (variable, &field) in variables.iter().zip(&fields) {
-                chain.fields.set(field, state, variable.value(&record))?;
-            }
+            values.iter_mut().zip(&variables).for_each(|(value, variable)| *value = variable.value(&record));
+            chain.fields.set_variables(first, state, &mut values)?;
         }
         Ok(())
     }
@@ -244,6 +243,7 @@ impl<'a> Packed<'a> {
         Some((variables, start.next_multiple_of(8)))
     }
 
+    #[inline]
     fn value(&self, record: &[u8]) -> f64 {
         let around: u128 = bytemuck::pod_read_unaligned(&record[self.start as usize / 8..][..16]);
         let raw = (u128::from_le(around) >> (self.start % 8)) & ((1 << self.bits) - 1);

@@ -1,7 +1,7 @@
 //! The binary formats: UMB and SciPy's `.npz`. One pass sets each array aside, and the archive is
 //! then put together from them.
 
-use super::listing::{Listing, Loops};
+use super::listing::{Fields, Listing};
 use super::output::Sink;
 use crate::context::Draft;
 use crate::error::{AtPath, Result};
@@ -18,10 +18,11 @@ pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut zip = ZipWriter::new(Draft::create(path)?);
     let [mut offsets, mut columns, mut data, mut initial, mut shares] =
         std::array::from_fn(|_| Spill::new(listing.context));
+    let is_narrow = i32::try_from(listing.states).is_ok();
     offsets.write(&[0; 8])?;
-    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+    listing.for_each_row(Fields::None, &mut |row| {
         for (column, value) in row.generator() {
-            columns.write(&column.to_le_bytes())?;
+            columns.write(&column.to_le_bytes()[..if is_narrow { 4 } else { 8 }])?;
             data.write(&value.to_le_bytes())?;
         }
         if let Some(share) = row.start {
@@ -34,7 +35,7 @@ pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
         ("format", "|S3", Blob::from(b"csr".to_vec()).into()),
         ("shape", "<i8", Blob::from(listing.states.to_le_bytes().repeat(2)).into()),
         ("indptr", "<i8", offsets.finish()?),
-        ("indices", "<i8", columns.finish()?),
+        ("indices", if is_narrow { "<i4" } else { "<i8" }, columns.finish()?),
         ("data", "<f8", data.finish()?),
         ("initial", "<i8", initial.finish()?),
     ];
@@ -43,9 +44,13 @@ pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
     }
     let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(true);
     for (name, element, held) in members {
-        let shape = if name == "format" { Vec::new() } else { vec![held.blob.length() / 8] };
+        let shape = match element {
+            "|S3" => Vec::new(),
+            "<i4" => vec![held.blob.length() / 4],
+            _ => vec![held.blob.length() / 8],
+        };
         zip.start_file(format!("{name}.npy"), options).map_err(io::Error::from).at(path)?;
-        Header { element: element.into(), by_column: false, shape }.write(&mut zip).at(path)?;
+        zip.write_all(&Header { element: element.into(), by_column: false, shape }.to_bytes()).at(path)?;
         held.blob.stream(|bytes| listing.context.keep_going().and_then(|()| zip.write_all(bytes).at(path)))?;
     }
     zip.finish().map_err(io::Error::from).at(path)?.commit()
@@ -82,16 +87,9 @@ impl<'a> Bits<'a> {
 
 /// How each variable is stored: its least value, and its bits.
 fn packing(listing: &Listing<'_>) -> Result<Vec<(i64, u32)>> {
-    let mut ranges = vec![(i64::MAX, i64::MIN); listing.variables.len()];
-    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
-        for ((low, high), &value) in ranges.iter_mut().zip(row.values) {
-            (*low, *high) = ((*low).min(value as i64), (*high).max(value as i64));
-        }
-        Ok(())
-    })?;
-    let packed = listing.variables.iter().zip(ranges).map(|(variable, (low, high))| match variable.kind {
+    let packed = listing.variables.iter().zip(listing.ranges()?).map(|(variable, (low, high))| match variable.kind {
         Type::Bool => (0, 1),
-        Type::Int => (low, high.abs_diff(low).max(1).ilog2() + 1),
+        Type::Int => (low as i64, (high as i64).abs_diff(low as i64).max(1).ilog2() + 1),
         Type::Real => (0, 64),
     });
     Ok(packed.collect())
@@ -125,7 +123,8 @@ fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: 
             json!({"alias": name, "applies-to": ["states"], "type": {"type": "bool", "size": 1}});
     }
     for (place, reward) in listing.rewards.iter().enumerate() {
-        let kinds = &["states", "choices"][..1 + usize::from(reward.transition.is_some())];
+        let kinds =
+            &["states", "choices"][usize::from(!reward.is_on_states())..=usize::from(reward.transition.is_some())];
         index["annotations"]["rewards"][reward_identifier(place)] =
             json!({"alias": reward.name, "applies-to": kinds, "type": double});
     }
@@ -166,7 +165,7 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
     let mut rewards: Vec<_> = listing.rewards.iter().map(|_| [spill(), spill()]).collect();
     let mut records = Bits::new(listing);
     offsets.write(&[0; 8])?;
-    listing.for_each_row(Loops::OnDeadlocks, &mut |row| {
+    listing.for_each_row(Fields::All, &mut |row| {
         let exit = row.total_rate();
         exits.write(&exit.to_le_bytes())?;
         for item in row.transitions {
@@ -179,7 +178,9 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
             bits.push(holding.next_if_eq(&place).is_some().into(), 1)?;
         }
         for (reward, [on_states, on_choices]) in listing.rewards.iter().zip(&mut rewards) {
-            on_states.write(&row.value(reward.state).to_le_bytes())?;
+            if reward.is_on_states() {
+                on_states.write(&row.value(reward.state).to_le_bytes())?;
+            }
             if reward.transition.is_some() {
                 on_choices.write(&row.per_firing(reward).to_le_bytes())?;
             }

@@ -1,19 +1,17 @@
 //! A stored chain turned back into rows, in the order in which the user sees its states.
 
 use crate::context::{Context, Progress, Reservation};
-use crate::error::{Error, Result};
-use crate::expr::Expr;
+use crate::error::Result;
+use crate::expr::{Expr, Type};
 use crate::formats::extras::{self, LUMPED_STATES, Share};
+use crate::formats::order::{Placer, Positions, Valuations, batches, for_each_position};
 use crate::model::{Reward, Variable};
 use crate::rows::{Entry, Item, Sorted, Spool};
 use crate::states::{Evaluated, StateFunction};
 use crate::store::{Initial, Store};
 use rustc_hash::FxHashSet;
-use std::ops::Range;
 
-/// Set in `from`, it marks a field's value and not a transition. Values thus follow the same sort.
-const VALUE: u64 = 1 << 63;
-const BATCH: u64 = 1024;
+const ROWS_PER_REPORT: u64 = 1024;
 
 /// A reward structure, with the fields that hold it.
 pub struct Structure {
@@ -22,7 +20,14 @@ pub struct Structure {
     pub transition: Option<usize>,
 }
 
-/// Fields are the variables, then the labels, then the rewards. A row's last value is its share as an initial state.
+impl Structure {
+    /// One that earns nothing at all counts as on states.
+    pub fn is_on_states(&self) -> bool {
+        self.state.is_some() || self.transition.is_none()
+    }
+}
+
+/// Fields are the variables, then the labels, then the rewards. One more stands for a row's `start`.
 pub struct Listing<'a> {
     pub context: &'a Context,
     store: &'a Store,
@@ -36,6 +41,7 @@ pub struct Listing<'a> {
     pub shares: Option<(Share, Vec<f64>)>,
     fields: usize,
     rows: Sorted,
+    values: Valuations<'a>,
     _held: Reservation,
 }
 
@@ -43,18 +49,20 @@ pub struct Row<'a> {
     pub state: u64,
     /// Targets, as `from`, ascending and each once. One may be `state` itself.
     pub transitions: &'a [Item],
-    /// Whether it has no transition, or only the self-loop that `Loops::OnDeadlocks` added.
+    /// Whether it has no transition, or only the self-loop that was added.
     pub is_deadlock: bool,
     /// Its share if it is initial, which is 1 in a plain set.
     pub start: Option<f64>,
     pub values: &'a [f64],
 }
 
-/// PRISM and Storm want every state to have a transition.
+/// The fields that a pass over the rows reads. With any, each deadlock gets the self-loop that PRISM and Storm want.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Loops {
-    AsTheyAre,
-    OnDeadlocks,
+pub enum Fields {
+    None,
+    Rewards,
+    LabelsAndRewards,
+    All,
 }
 
 impl Row<'_> {
@@ -64,7 +72,7 @@ impl Row<'_> {
     }
 
     pub fn value(&self, field: Option<usize>) -> f64 {
-        field.map_or(0.0, |field| self.values[field])
+        field.map_or(0.0, |field| self.values.get(field).copied().or(self.start).unwrap_or(0.0))
     }
 
     /// The store keeps a transition reward per unit of time, so each firing gets the mean.
@@ -81,19 +89,6 @@ impl Row<'_> {
         let pair = |item: &Item| (item.from, item.rate);
         before.iter().map(pair).chain((exit > 0.0).then_some((self.state, -exit))).chain(after.iter().map(pair))
     }
-}
-
-fn batches(states: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    states.clone().step_by(BATCH as usize).map(move |first| first..states.end.min(first + BATCH))
-}
-
-/// Calls `visit(position, index)` for each state, in the user's order.
-fn for_each_position(store: &Store, visit: &mut dyn FnMut(u64, u64) -> Result<()>) -> Result<()> {
-    batches(0..store.matrix.states()).try_for_each(|positions| {
-        let mut indices = vec![0; (positions.end - positions.start) as usize];
-        store.states.in_user_order(positions.start, &mut indices)?;
-        positions.zip(indices).try_for_each(|(position, index)| visit(position, index))
-    })
 }
 
 impl<'a> Listing<'a> {
@@ -125,24 +120,48 @@ impl<'a> Listing<'a> {
             rewards.push(extra(LUMPED_STATES, Some(add(LUMPED_STATES, weight))));
         }
 
-        let (states, positions) = (store.matrix.states(), positions(context, store)?);
-        let mut cursor = positions.as_ref().map(|positions| positions.cursor(context)).transpose()?;
-        let mut position_of = |index| match cursor.as_mut().map(|cursor| cursor.items(index)).transpose()? {
-            None => Ok(index),
-            Some([only]) => Ok(only.from),
-            Some(_) => Err(Error::Input("the store's order of states is damaged".into())),
-        };
-        let (initial, shares, held) = initial_positions(context, store, &mut position_of)?;
+        let (states, positions) = (store.matrix.states(), Positions::new(context, store)?);
+        let mut placer = positions.placer(context)?;
+        let (initial, shares, held) = initial_positions(context, store, &mut placer)?;
         rewards.extend(shares.as_ref().filter(|_| annotated).map(|(share, _)| extra(share.name(), Some(fields.len()))));
-        let mut entries = with_targets_placed(context, store, &mut position_of)?;
-        if positions.is_some() {
-            entries = with_sources_placed(context, Sorted::new(context, entries, states)?, states, &mut position_of)?;
+        let mut entries = with_targets_placed(context, store, &mut placer)?;
+        if !positions.are_indices() {
+            entries = with_sources_placed(context, Sorted::new(context, entries, states)?, states, &mut placer)?;
         }
-        add_values(&mut entries, store, &fields, &mut position_of)?;
-        drop(cursor);
-        drop(positions);
-        let (fields, rows) = (fields.len(), Sorted::new(context, entries, states)?);
-        Ok(Self { context, store, states, variables, labels, rewards, initial, shares, fields, rows, _held: held })
+        drop(placer);
+        let (rows, values) =
+            (Sorted::new(context, entries, states)?, Valuations::new(context, store, &positions, &fields)?);
+        let fields = fields.len();
+        Ok(Self {
+            context,
+            store,
+            states,
+            variables,
+            labels,
+            rewards,
+            initial,
+            shares,
+            fields,
+            rows,
+            values,
+            _held: held,
+        })
+    }
+
+    /// The least and the greatest value of each variable.
+    pub fn ranges(&self) -> Result<Vec<(f64, f64)>> {
+        let (mut ranges, mut values) = (vec![(f64::MAX, f64::MIN); self.variables.len()], Vec::new());
+        for batch in batches(0..self.states) {
+            self.context.keep_going()?;
+            values.resize((batch.end - batch.start) as usize, 0.0);
+            for (field, range) in
+                ranges.iter_mut().enumerate().filter(|(field, _)| self.variables[*field].kind == Type::Int)
+            {
+                self.store.states.fill(field, batch.start, &mut values)?;
+                *range = values.iter().fold(*range, |(low, high), &value| (low.min(value), high.max(value)));
+            }
+        }
+        Ok(ranges)
     }
 
     /// These names with `_` for each character that a format forbids, and with more where two would then be alike.
@@ -202,35 +221,37 @@ impl<'a> Listing<'a> {
         Ok((names, held))
     }
 
-    pub fn for_each_row(&self, loops: Loops, visit: &mut dyn FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
-        let mut cursor = self.rows.cursor(self.context)?;
-        let (mut transitions, mut values) = (Vec::<Item>::new(), vec![0.0; self.fields + 1]);
+    pub fn for_each_row(&self, fields: Fields, visit: &mut dyn FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
+        let first = match fields {
+            Fields::None => self.fields,
+            Fields::Rewards => self.variables.len() + self.labels.len(),
+            Fields::LabelsAndRewards => self.variables.len(),
+            Fields::All => 0,
+        };
+        let (mut cursor, mut values) = (self.rows.cursor(self.context)?, self.values.reader(first..self.fields)?);
         let shares = self.shares.iter().flat_map(|(_, shares)| shares).copied().chain(std::iter::repeat(1.0));
-        let mut initial = self.initial.iter().zip(shares).peekable();
+        let (mut initial, mut transitions) = (self.initial.iter().zip(shares).peekable(), Vec::<Item>::new());
         for state in 0..self.states {
-            if state % BATCH == 0 {
+            if state % ROWS_PER_REPORT == 0 {
                 self.context.keep_going()?;
                 let fraction = Some(state as f64 / self.states as f64);
                 self.context.progress(Progress { stage: "writing", fraction, ..Progress::default() });
             }
             transitions.clear();
-            values.fill(0.0);
             let items = cursor.items(state)?;
             items.sort_by_key(|item| item.from);
             for item in items {
                 match transitions.last_mut() {
-                    _ if item.from & VALUE != 0 => values[(item.from ^ VALUE) as usize] = item.rate,
                     Some(last) if last.from == item.from => last.rate += item.rate,
                     _ => transitions.push(*item),
                 }
             }
             let is_deadlock = transitions.is_empty();
-            if is_deadlock && loops == Loops::OnDeadlocks {
+            if is_deadlock && fields != Fields::None {
                 transitions.push(Item { from: state, rate: 1.0 });
             }
             let start = initial.next_if(|&(&next, _)| next == state).map(|(_, share)| share);
-            values[self.fields] = start.unwrap_or(0.0);
-            visit(&Row { state, transitions: &transitions, is_deadlock, start, values: &values })?;
+            visit(&Row { state, transitions: &transitions, is_deadlock, start, values: values.row(state)? })?;
         }
         Ok(())
     }
@@ -238,16 +259,13 @@ impl<'a> Listing<'a> {
     /// The sum of `count` over the rows.
     pub fn total(&self, count: &dyn Fn(&Row<'_>) -> usize) -> Result<u64> {
         let mut total = 0;
-        self.for_each_row(Loops::AsTheyAre, &mut |row| {
+        self.for_each_row(Fields::None, &mut |row| {
             total += count(row) as u64;
             Ok(())
         })?;
         Ok(total)
     }
 }
-
-/// The user's position for an index of the store. It is quick for ascending indices.
-type Placing<'a> = &'a mut dyn FnMut(u64) -> Result<u64>;
 
 /// A name for the structure with this number that no other has.
 fn unnamed(rewards: &[Reward], number: usize) -> String {
@@ -258,23 +276,10 @@ fn unnamed(rewards: &[Reward], number: usize) -> String {
     name
 }
 
-/// The user's position for each index of the store, unless they are the same.
-fn positions(context: &Context, store: &Store) -> Result<Option<Sorted>> {
-    let mut positions = None;
-    for_each_position(store, &mut |position, index| {
-        if positions.is_none() && position != index {
-            let earlier = positions.insert(Spool::new(context));
-            (0..position).try_for_each(|same| earlier.push(Entry { from: same, to: same, rate: 0.0 }))?;
-        }
-        positions.as_mut().map_or(Ok(()), |all| all.push(Entry { from: position, to: index, rate: 0.0 }))
-    })?;
-    positions.map(|positions| Sorted::new(context, positions, store.matrix.states())).transpose()
-}
-
 /// A listing's `initial` and `shares`.
 type Starts = (Vec<u64>, Option<(Share, Vec<f64>)>, Reservation);
 
-fn initial_positions(context: &Context, store: &Store, position_of: Placing<'_>) -> Result<Starts> {
+fn initial_positions(context: &Context, store: &Store, placer: &mut Placer<'_>) -> Result<Starts> {
     let count = match &store.initial {
         Initial::Several(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
         Initial::Distribution(starts) => starts.len() as u64,
@@ -289,14 +294,14 @@ fn initial_positions(context: &Context, store: &Store, position_of: Placing<'_>)
                 let mut values = vec![0.0; (batch.end - batch.start) as usize];
                 counts.fill(batch.start, &mut values)?;
                 for (state, count) in batch.zip(values) {
-                    placed.push((position_of(state)?, count));
+                    placed.push((placer.position(state)?, count));
                 }
             }
             lumped.map(|_| Share::Count)
         }
         Initial::Distribution(starts) => {
             for &(state, chance) in starts.iter().filter(|start| start.1 > 0.0) {
-                placed.push((position_of(state)?, chance));
+                placed.push((placer.position(state)?, chance));
             }
             (placed.len() > 1).then_some(Share::Probability)
         }
@@ -307,13 +312,13 @@ fn initial_positions(context: &Context, store: &Store, position_of: Placing<'_>)
 }
 
 /// The transitions, each with its target's position as `from` and its source's index as `to`.
-fn with_targets_placed(context: &Context, store: &Store, position_of: Placing<'_>) -> Result<Spool> {
+fn with_targets_placed(context: &Context, store: &Store, placer: &mut Placer<'_>) -> Result<Spool> {
     let (packed, unpacked) = store.matrix.largest_block();
     let _held = context.memory.reserve(packed + 2 * unpacked, "reading the matrix")?;
     let mut transitions = Spool::new(context);
     store.matrix.for_each_tile(|tile| {
         let first = tile.columns().start;
-        let positions = tile.columns().map(&mut *position_of).collect::<Result<Vec<_>>>()?;
+        let positions = tile.columns().map(|index| placer.position(index)).collect::<Result<Vec<_>>>()?;
         let mut outcome = Ok(());
         let mut keep = |from, to: u64, rate| {
             if rate > 0.0 && outcome.is_ok() {
@@ -328,31 +333,11 @@ fn with_targets_placed(context: &Context, store: &Store, position_of: Placing<'_
 }
 
 /// Those transitions, each with its source's position as `to`.
-fn with_sources_placed(context: &Context, by_source: Sorted, states: u64, position_of: Placing<'_>) -> Result<Spool> {
+fn with_sources_placed(context: &Context, by_source: Sorted, states: u64, placer: &mut Placer<'_>) -> Result<Spool> {
     let (mut cursor, mut rows) = (by_source.cursor(context)?, Spool::new(context));
     for index in 0..states {
-        let to = position_of(index)?;
+        let to = placer.position(index)?;
         cursor.items(index)?.iter().try_for_each(|item| rows.push(Entry { from: item.from, to, rate: item.rate }))?;
     }
     Ok(rows)
-}
-
-/// Adds the fields' values other than zero, each with its state's position as `to`.
-fn add_values(rows: &mut Spool, store: &Store, fields: &[(&str, Expr)], position_of: Placing<'_>) -> Result<()> {
-    let (states, variables) = (&*store.states, &store.vocabulary.variables);
-    let functions: Vec<_> = fields
-        .iter()
-        .map(|(name, value)| Evaluated::new(value, states).described(format!("\"{name}\""), variables))
-        .collect();
-    for batch in batches(0..store.matrix.states()).filter(|_| !fields.is_empty()) {
-        let positions = batch.clone().map(&mut *position_of).collect::<Result<Vec<_>>>()?;
-        let mut values = vec![0.0; positions.len()];
-        for (field, function) in functions.iter().enumerate() {
-            function.fill(batch.start, &mut values)?;
-            for (&to, &value) in positions.iter().zip(&values).filter(|(_, value)| **value != 0.0) {
-                rows.push(Entry { from: VALUE | field as u64, to, rate: value })?;
-            }
-        }
-    }
-    Ok(())
 }

@@ -1,10 +1,10 @@
 //! The text formats that hold only transitions: Matrix Market, Aldebaran and CSV.
 
-use super::listing::{Listing, Loops};
+use super::listing::{Fields, Listing};
 use super::output::Output;
-use crate::error::{AtPath, Result};
+use crate::error::Result;
+use crate::formats::csv_cell;
 use crate::formats::extras::Share;
-use crate::formats::spreadsheet_text;
 use std::path::Path;
 
 /// Writes the generator, whose rows sum to zero.
@@ -20,7 +20,7 @@ pub fn write_matrix_market(listing: &Listing<'_>, path: &Path) -> Result<()> {
     }
     let entries = listing.total(&|row| row.generator().count())?;
     out.text(format!("{0} {0} {entries}", listing.states)).end_line()?;
-    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+    listing.for_each_row(Fields::None, &mut |row| {
         row.generator().try_for_each(|(column, value)| out.triple(row.state + 1, column + 1, value))
     })?;
     out.finish()?.commit()
@@ -36,7 +36,7 @@ pub fn write_aut(listing: &Listing<'_>, path: &Path) -> Result<()> {
     }
     let transitions = listing.total(&|row| row.transitions.len())?;
     out.text(format!("des ({initial}, {transitions}, {})", listing.states)).end_line()?;
-    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+    listing.for_each_row(Fields::None, &mut |row| {
         row.transitions.iter().try_for_each(|item| {
             out.text("(").integer(row.state).text(", \"rate ").real(item.rate);
             out.text("\", ").integer(item.from).text(")").end_line()
@@ -45,19 +45,10 @@ pub fn write_aut(listing: &Listing<'_>, path: &Path) -> Result<()> {
     out.finish()?.commit()
 }
 
-/// A name as a cell, quoted if need be.
-fn cell(name: &str, delimiter: u8) -> std::io::Result<Vec<u8>> {
-    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(256).from_writer(Vec::new());
-    writer.write_record([spreadsheet_text(name).as_bytes()])?;
-    let mut line = writer.into_inner().map_err(csv::IntoInnerError::into_error)?;
-    line.pop();
-    Ok(line)
-}
-
 pub fn write_edges(listing: &Listing<'_>, path: &Path, delimiter: u8) -> Result<()> {
     let mut out = Output::create(path)?;
     let (names, _held) = listing.names()?;
-    let cells = names.into_iter().map(|name| cell(&name, delimiter)).collect::<Result<Vec<_>, _>>().at(path)?;
+    let cells: Vec<_> = names.into_iter().map(|name| csv_cell(&name, delimiter)).collect();
     // Readers start in the first state, unless a fourth column says otherwise.
     let share = (listing.initial != [0]).then(|| listing.shares.as_ref().map_or(Share::Count, |(share, _)| *share));
     let headings: Vec<_> =
@@ -73,7 +64,7 @@ pub fn write_edges(listing: &Listing<'_>, path: &Path, delimiter: u8) -> Result<
         }
         out.end_line()
     };
-    listing.for_each_row(Loops::AsTheyAre, &mut |row| {
+    listing.for_each_row(Fields::None, &mut |row| {
         let mut start = row.start;
         // No other line may mention it.
         if row.is_deadlock {

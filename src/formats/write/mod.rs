@@ -14,6 +14,8 @@ use crate::store::Store;
 use listing::Listing;
 use std::path::Path;
 
+pub use output::Output;
+
 type Writer = fn(&Listing<'_>, &Path) -> Result<()>;
 
 /// The writer, and whether its format has room for labels and rewards.

@@ -2,6 +2,7 @@
 
 use crate::context::{Draft, Sealed};
 use crate::error::{AtPath, Result};
+use crate::expr::Type;
 use crate::formats::has_extension;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -48,32 +49,69 @@ impl Write for Sink {
     }
 }
 
-/// Text, put together a line at a time.
+/// A file that is put together a line or a record at a time.
 pub struct Output {
     sink: Sink,
     path: PathBuf,
     pending: Vec<u8>,
+    /// Numbers that were written, by a hash. Most chains have few rates.
+    known: Vec<Digits>,
+}
+
+const KNOWN_BITS: u32 = 9;
+
+#[derive(Clone, Copy, Default)]
+struct Digits {
+    bits: u64,
+    text: [u8; 24],
+    length: usize,
 }
 
 impl Output {
     pub fn create(path: &Path) -> Result<Self> {
-        Ok(Self { sink: Sink::create(path, has_extension(path, "gz"))?, path: path.to_owned(), pending: Vec::new() })
+        let (sink, known) = (Sink::create(path, has_extension(path, "gz"))?, vec![Digits::default(); 1 << KNOWN_BITS]);
+        Ok(Self { sink, path: path.to_owned(), pending: Vec::new(), known })
     }
 
+    #[inline]
     pub fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         self.pending.extend_from_slice(text.as_ref());
         self
     }
 
+    #[inline]
     pub fn integer(&mut self, value: impl itoa::Integer) -> &mut Self {
         self.text(itoa::Buffer::new().format(value))
     }
 
     /// The shortest digits that read back as the same double.
     pub fn real(&mut self, value: f64) -> &mut Self {
-        let mut buffer = ryu::Buffer::new();
-        let digits = buffer.format(value);
-        self.text(digits.strip_suffix(".0").unwrap_or(digits))
+        let bits = value.to_bits();
+        let known = &mut self.known[(bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - KNOWN_BITS)) as usize];
+        if known.bits != bits || known.length == 0 {
+            let mut buffer = ryu::Buffer::new();
+            let digits = buffer.format(value);
+            let digits = digits.strip_suffix(".0").unwrap_or(digits);
+            (known.bits, known.length) = (bits, digits.len());
+            known.text[..digits.len()].copy_from_slice(digits.as_bytes());
+        }
+        // A copy of a fixed length needs no call.
+        let end = self.pending.len() + known.length;
+        self.pending.extend_from_slice(&known.text);
+        self.pending.truncate(end);
+        self
+    }
+
+    /// A variable's value.
+    #[inline]
+    pub fn value(&mut self, kind: Type, value: f64) -> &mut Self {
+        match kind {
+            Type::Bool if value == 0.0 => self.text("false"),
+            Type::Bool => self.text("true"),
+            Type::Int if (0.0..10.0).contains(&value) => self.text([b'0' + value as u8]),
+            Type::Int => self.integer(value as i64),
+            Type::Real => self.real(value),
+        }
     }
 
     pub fn quoted(&mut self, name: &str) -> &mut Self {
@@ -85,8 +123,13 @@ impl Output {
         self.integer(from).text(" ").integer(to).text(" ").real(value).end_line()
     }
 
+    #[inline]
     pub fn end_line(&mut self) -> Result<()> {
-        self.pending.push(b'\n');
+        self.text("\n").end_record()
+    }
+
+    #[inline]
+    pub fn end_record(&mut self) -> Result<()> {
         if self.pending.len() >= 1 << 16 {
             self.sink.write_all(&self.pending).at(&self.path)?;
             self.pending.clear();

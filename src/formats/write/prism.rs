@@ -1,10 +1,9 @@
 //! PRISM's `.tra` file, with its `.lab`, `.sta`, `.srew` and `.trew` files.
 
-use super::listing::{Listing, Loops, Row, Structure};
+use super::listing::{Fields, Listing, Row, Structure};
 use super::output::Output;
 use crate::context::Sealed;
 use crate::error::{Error, Result};
-use crate::expr::Type;
 use crate::formats::{beside, companion, has_extension, numbered_reward_files};
 use std::path::{Path, PathBuf};
 
@@ -51,12 +50,12 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
 fn write_together(listing: &Listing<'_>, parts: &[(Part<'_>, PathBuf)]) -> Result<Vec<Sealed>> {
     let mut files =
         parts.iter().map(|(part, path)| Ok((part, 0, Output::create(path)?))).collect::<Result<Vec<_>>>()?;
-    listing.for_each_row(Loops::OnDeadlocks, &mut |row| {
+    listing.for_each_row(Fields::Rewards, &mut |row| {
         files.iter_mut().for_each(|(part, lines, _)| *lines += part.lines(row) as u64);
         Ok(())
     })?;
     files.iter_mut().try_for_each(|(part, lines, out)| part.write_header(listing, *lines, out))?;
-    listing.for_each_row(Loops::OnDeadlocks, &mut |row| {
+    listing.for_each_row(Fields::All, &mut |row| {
         files.iter_mut().try_for_each(|(part, _, out)| part.write_row(listing, row, out))
     })?;
     files.into_iter().map(|(.., out)| out.finish()).collect()
@@ -125,12 +124,7 @@ impl Part<'_> {
             Self::Variables => {
                 out.integer(row.state);
                 for (place, (variable, &value)) in listing.variables.iter().zip(row.values).enumerate() {
-                    out.text(if place == 0 { ":(" } else { "," });
-                    match variable.kind {
-                        Type::Bool => out.text(if value == 0.0 { "false" } else { "true" }),
-                        Type::Int => out.integer(value as i64),
-                        Type::Real => out.real(value),
-                    };
+                    if place == 0 { out.text(":(") } else { out.text(",") }.value(variable.kind, value);
                 }
                 out.text(")").end_line()
             }

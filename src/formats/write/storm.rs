@@ -1,6 +1,6 @@
 //! Storm's DRN files.
 
-use super::listing::{Listing, Loops, Structure};
+use super::listing::{Fields, Listing, Structure};
 use super::output::Output;
 use crate::error::Result;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
         out.text(if listing.rewards.is_empty() { "" } else { "]" });
     };
     let labels = listing.spelled(listing.label_names(), "\"");
-    listing.for_each_row(Loops::OnDeadlocks, &mut |row| {
+    listing.for_each_row(Fields::LabelsAndRewards, &mut |row| {
         out.text("state ").integer(row.state).text(" !").real(row.total_rate());
         rewards(&mut out, &|reward| row.value(reward.state));
         for name in listing.labels_of(row).map(|label| &labels[label]) {
