@@ -93,9 +93,8 @@ fn time_kernels(engine: &Engine) -> Outcome<[f64; 4]> {
     let mut sweep = |direction| fastest(12, || Ok(engine.sweep(&Sweep { direction, ..Sweep::default() }, &mut x)?));
     let (forward, backward) = (sweep(Direction::Forward)?, sweep(Direction::Backward)?);
     let rate = engine.matrix().largest_exit_rate();
-    let mut iterates = engine.iterates(ones(engine)?)?;
-    let step =
-        fastest(12, || Ok(engine.recur::<()>(&Recurrence::plain(rate), &mut iterates, Vec::new(), None).map(drop)?))?;
+    let mut iterates = engine.iterates(ones(engine)?, engine.shortcuts()?)?;
+    let step = fastest(12, || Ok(engine.recur(&Recurrence::plain(rate), &mut iterates, Vec::new(), &[]).map(drop)?))?;
     let mut y = engine.vector()?;
     let product = fastest(12, || {
         Ok(engine.product(&x, [&mut y], [], |flows, [y], []| {

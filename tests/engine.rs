@@ -124,9 +124,9 @@ fn check_kernels(rng: &mut Rng, chain: &Chain, engine: &Engine, on_disk: bool) {
     let rate = 1.0 + engine.matrix().largest_exit_rate();
     let mut first = if x.is_on_disk() { engine.vector_on_disk() } else { engine.vector() }.unwrap();
     engine.write(&mut first, 0, &start).unwrap();
-    let mut iterates = engine.iterates(first).unwrap();
+    let mut iterates = engine.iterates(first, engine.shortcuts().unwrap()).unwrap();
     let recurrence = Recurrence { moving: Some(&active), ..Recurrence::plain(rate) };
-    engine.recur::<()>(&recurrence, &mut iterates, Vec::new(), None).unwrap();
+    engine.recur(&recurrence, &mut iterates, Vec::new(), &[]).unwrap();
     let step =
         |j: usize| (inflows[j] + (rate - chain.exits[j]) * start[j]) / rate * f64::from(active.contains(j as u64));
     assert_close(engine, iterates.current(), &(0..states).map(step).collect::<Vec<_>>());

@@ -24,7 +24,7 @@ mod workspace;
 
 pub use checkpoint::Resumable;
 pub use operator::Flows;
-pub use recurrence::{Iterates, Observe, Recurrence, Stepped};
+pub use recurrence::{Gauge, Iterates, Recurrence, Shortcuts, Stepped};
 pub use set::StateSet;
 pub use sweep::{Direction, Source, Sweep};
 pub use tally::{ArgMax, Max, Min, Sum, Tally, dot, sum};

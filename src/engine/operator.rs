@@ -29,7 +29,8 @@ pub struct Flows<'a> {
 }
 
 /// Takes a tile, the thread's working space, and the tile's pieces of the outputs and inputs.
-type TileStep<'a, T> = dyn Fn(Tile<'_>, &mut Workspace, &mut [&mut [f64]], &[&[f64]]) -> Result<T> + Sync + 'a;
+pub(super) type TileStep<'a, T> =
+    dyn Fn(Tile<'_>, &mut Workspace, &mut [&mut [f64]], &[&[f64]]) -> Result<T> + Sync + 'a;
 
 /// Takes a tile's states.
 type Wanted<'a> = dyn Fn(Range<u64>) -> bool + Sync + 'a;

@@ -48,6 +48,18 @@ impl StateSet {
         (u16::from_le_bytes([self.bytes[at], self.bytes[at + 1]]) >> (first & 7)) as u8
     }
 
+    /// `lanes` for each of the 64 slices from the state `first` on.
+    #[inline(always)]
+    pub(super) fn slices(&self, first: u64) -> [u8; 64] {
+        let (bytes, mut words) = (&self.bytes[MARGIN + (first / 8) as usize..], [0u64; 8]);
+        for (at, word) in words.iter_mut().enumerate() {
+            if let Some(&[low @ .., high]) = bytes.get(8 * at..).and_then(<[u8]>::first_chunk::<9>) {
+                *word = (u64::from_le_bytes(low) >> (first % 8) | u64::from(high) << 1 << (63 - first % 8)).to_le();
+            }
+        }
+        bytemuck::cast(words)
+    }
+
     /// Inserts `first + k` for each bit k of `lanes`.
     #[inline(always)]
     pub fn insert_lanes(&mut self, first: i64, lanes: u8) {

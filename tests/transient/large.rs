@@ -11,10 +11,6 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 const FIRST: Origin<'static> = Origin::States(&[(0, 1.0)]);
 const READINGS: [Reading; 2] = [Reading::Instant, Reading::Cumulative];
 
-fn queue(states: u64, up: f64, down: f64) -> Rates {
-    (1..states).flat_map(|state| [(state - 1, state, up), (state, state - 1, down)]).collect()
-}
-
 fn ring(states: u64) -> Rates {
     (0..states).map(|state| (state, (state + 1) % states, 3.0)).collect()
 }
@@ -48,6 +44,22 @@ fn random_chains_hold_at_one_time_and_at_many() {
         let rates = [random_rates(&mut random, 8, 2.0), queue(8, 0.2, 1.0)].concat();
         let times = if seed % 2 == 0 { &[40.0][..] } else { &[0.01, 25.0, 40.0] };
         check_copies(&rates, times, READINGS[seed as usize / 2 % 2], &format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn a_reward_of_both_signs_holds_at_many_times() {
+    let rates = queue(8, 4.0, 6.0);
+    let (states, all) = copies(8, &rates, 4);
+    let (chain, gain) = (engine(states, &all), function(|at| (at % 8) as f64 - 0.25));
+    let times = [0.5, 1.0, 20.0, 300.0];
+    for reading in READINGS {
+        let answers = transient(&chain, FIRST, &times, reading, &[reward(&gain)], goal(1e-6)).unwrap();
+        for (answer, time) in answers.iter().zip(times) {
+            let row = &evolution(8, &rates, |_| true, &Real::of(time))[reading as usize][0];
+            let truth = &expectation(row, |at| at as f64) - &expectation(row, |_| 0.25);
+            assert_proved(answer.values[0], &truth, 2e-6, "gain");
+        }
     }
 }
 

@@ -5,4 +5,5 @@ mod large;
 mod oracle;
 mod passage;
 mod small;
+mod steps;
 mod support;

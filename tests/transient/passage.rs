@@ -37,7 +37,7 @@ fn a_target_that_may_be_missed_has_infinite_quantiles() {
 
 #[test]
 fn quantiles_bracket_their_level_on_a_large_chain() {
-    let rates: Rates = (1..8).flat_map(|state| [(state - 1, state, 2.0), (state, state - 1, 2.5)]).collect();
+    let rates = queue(8, 2.0, 2.5);
     let (states, all) = copies(8, &rates, 4);
     let chain = engine(states, &all);
     let levels = [0.01, 0.5, 0.95];
@@ -50,4 +50,38 @@ fn quantiles_bracket_their_level_on_a_large_chain() {
                 && Real::of(level) <= reached(quantile.upper)
         );
     }
+}
+
+/// Checks quantiles of the time until one of four copies of a chain of 8 states enters state 7. Returns the passes.
+fn check_first_of_four(rates: &Rates, levels: &[f64]) -> u64 {
+    let (states, all) = copies(8, rates, 4);
+    let chain = engine(states, &all);
+    let failed = set(&chain, |at| (0..4).any(|copy| at >> (3 * copy) & 7 == 7));
+    let found = passage(&chain, FIRST, &failed, &[], levels, goal(1e-6)).unwrap();
+    let reached = |time| {
+        let lasts = &Real::of(1.0) - &evolution(8, rates, |at| at != 7, &Real::of(time))[0][0][7];
+        &Real::of(1.0) - &(&(&lasts * &lasts) * &(&lasts * &lasts))
+    };
+    for (&level, quantile) in levels.iter().zip(found.quantiles) {
+        let holds = reached(quantile.lower) < Real::of(level) && Real::of(level) <= reached(quantile.upper);
+        assert!(holds && quantile.meets(1e-6), "{quantile:?} at {level}");
+    }
+    assert_eq!(found.shortfall, None);
+    chain.passes()
+}
+
+#[test]
+fn far_quantiles_take_one_short_run() {
+    // The means are about 6e2, 2e5 and 4e13.
+    for down in [3.0, 9.0, 230.0] {
+        let rates = [queue(7, 1.0, down), vec![(6, 7, 1.0)]].concat();
+        let passes = check_first_of_four(&rates, &[0.01, 0.5, 0.9, 0.99]);
+        assert!(passes < 4_000, "{passes} passes at {down}");
+    }
+}
+
+#[test]
+fn quantiles_hold_where_most_paths_miss_the_target() {
+    // A copy that enters state 6 never fails.
+    check_first_of_four(&[queue(6, 1.0, 4.0), vec![(5, 7, 1.0), (5, 6, 5.0)]].concat(), &[1e-7, 0.2, 0.5]);
 }

@@ -167,6 +167,6 @@ fn squaring_heeds_the_time_limit_before_its_first_square() {
     let chain = Engine::new(&late, matrix.into()).unwrap();
     let task = Task { dynamics: Dynamics { engine: &chain, moving: None, backward: false }, probes: &[], keep: None };
     // The step is 0.25, so this takes the series of the matrix and no square of it.
-    let leg = Leg { start: Start::States(&[(0, 1.0)]), stops: &[0.3], continues: false, tolerance: 1e-9 };
+    let leg = Leg { start: Start::States(&[(0, 1.0)]), stops: &[0.3], beyond: 0.0, logged: false, tolerance: 1e-9 };
     assert!(matches!(square(&task, leg), Err(ctmc::Error::TimeLimit)));
 }

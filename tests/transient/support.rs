@@ -48,6 +48,10 @@ pub fn label(set: &StateSet) -> Measure<'_> {
     Measure { function: set, indicator: true }
 }
 
+pub fn queue(states: u64, up: f64, down: f64) -> Rates {
+    (1..states).flat_map(|state| [(state - 1, state, up), (state, state - 1, down)]).collect()
+}
+
 /// Sparse, so that many are reducible or absorb. Rates span `decades` powers of ten.
 pub fn random_rates(random: &mut fastrand::Rng, states: usize, decades: f64) -> Rates {
     let state = |random: &mut fastrand::Rng| random.u64(0..states as u64);

@@ -7,7 +7,7 @@
 use super::forecast::decay_integrals;
 use crate::analysis::{Goal, Measure, Method, Origin, Question, until_exit, until_exit_per_state};
 use crate::bounds::{Bounds, add_up, div_down, gamma, mul_up};
-use crate::engine::{StateSet, Sum};
+use crate::engine::{Engine, StateSet, Sum, Vector};
 use crate::error::Result;
 use crate::methods::uniformization::{Dynamics, Estimate, Parts, Probe, Reading, Slack, Snapshot, Start, Task};
 
@@ -35,17 +35,10 @@ impl Drain {
         task.dynamics.moving.filter(|_| task.keep.is_none() && !task.dynamics.backward && !integrates)
     }
 
-    /// Gives nothing unless all mass leaves in the end. `horizon` is the longest duration to come.
-    pub fn new(
-        task: &Task<'_>,
-        moving: &StateSet,
-        now: &Estimate,
-        horizon: f64,
-        precision: f64,
-    ) -> Result<Option<Self>> {
+    /// Gives nothing unless all mass leaves in the end.
+    pub fn new(task: &Task<'_>, moving: &StateSet, now: &Estimate, precision: f64) -> Result<Option<Self>> {
         let (dynamics, engine) = (&task.dynamics, task.dynamics.engine);
-        let time = Question::Accumulates(Measure { function: moving, indicator: false });
-        let mut questions = vec![time];
+        let mut questions = vec![time_in(moving)];
         for probe in task.probes {
             if let Probe::Exits(sets) = probe {
                 questions.extend(sets.map(Question::Enters));
@@ -59,13 +52,8 @@ impl Drain {
         let is_known = answer.values[0].upper.is_finite() && decay.is_normal();
         let Some(times) = answer.distribution.filter(|_| is_known) else { return Ok(None) };
 
-        let distance: Sum = engine.zip([], [&times.values, &now.vector], |_, [], [w, v]| {
-            let mut distance = Sum::default();
-            w.iter().zip(v).for_each(|(w, v)| distance.add((w * decay - v).abs()));
-            Ok(distance)
-        })?;
         let floor = 3.01 * (mul_up(times.total_error, decay) + gamma(2) * norm + dynamics.underflow());
-        let error = add_up(floor, 3.01 * distance.total());
+        let error = add_up(floor, 3.01 * distance(engine, decay, &times.values, &now.vector)?);
 
         let mut exits = answer.values[1..].as_chunks::<2>().0.iter();
         let read = |probe: &Probe<'_>| match probe {
@@ -73,14 +61,19 @@ impl Drain {
             Probe::Exits(_) => Ok(*exits.next().expect("each exit was asked about")),
         };
         let parts = task.probes.iter().map(read).collect::<Result<_>>()?;
-        let mut longest = f64::INFINITY;
-        if decay * horizon > NEARLY_EMPTY {
-            let each =
-                until_exit_per_state(engine, moving, time, Goal { precision: 1e-2, distribution: false, ..goal })?;
-            longest = Start::Vector(&each.upper, Slack::NONE).norm(&Dynamics { backward: true, ..*dynamics })?.upper;
-        }
         let slack = Slack::NONE.plus(error).after(now.slack, 1.0);
-        Ok(error.is_finite().then_some(Self { decay, parts, slack, error, floor, longest }))
+        Ok(error.is_finite().then_some(Self { decay, parts, slack, error, floor, longest: f64::INFINITY }))
+    }
+
+    /// Keeps what is left small for up to `horizon`, even once it is less than the error.
+    pub fn bound_tail(&mut self, task: &Task<'_>, horizon: f64) -> Result<()> {
+        if let Some(moving) = task.dynamics.moving.filter(|_| self.decay * horizon > NEARLY_EMPTY) {
+            let goal = Goal { precision: 1e-2, method: Method::Auto, distribution: false };
+            let each = until_exit_per_state(task.dynamics.engine, moving, time_in(moving), goal)?;
+            let backward = Dynamics { backward: true, ..task.dynamics };
+            self.longest = Start::Vector(&each.upper, Slack::NONE).norm(&backward)?.upper;
+        }
+        Ok(())
     }
 
     /// `norm` is at least the mass that is still moving.
@@ -99,4 +92,15 @@ impl Drain {
         };
         Snapshot { parts: task.probes.iter().zip(&self.parts).map(read).collect(), kept: None }
     }
+}
+
+pub fn time_in(states: &StateSet) -> Question<'_> {
+    Question::Accumulates(Measure { function: states, indicator: false })
+}
+
+/// ‖scale·w − v‖, but for a rounding in each product, and a few thousand in the sum.
+pub fn distance(engine: &Engine, scale: f64, w: &Vector, v: &Vector) -> Result<f64> {
+    let distance: Sum = engine
+        .zip([], [w, v], |_, [], [w, v]| Ok(Sum::of(w.iter().zip(v).map(|(w, v)| (w * scale - v).abs()).sum())))?;
+    Ok(distance.total())
 }

@@ -10,6 +10,8 @@ use crate::methods::uniformization::{Parts, Tuning};
 pub const MET: f64 = f64::INFINITY;
 /// Enough for any value that is not negligible.
 const LEAST_ALLOWANCE: f64 = 1e-307;
+/// Terms that cancel leave about this much error.
+const LEAST_NOISE: f64 = 1e-11;
 
 /// A result, with `MET` or else the absolute error that it could bear.
 pub type Judged<T> = (T, f64);
@@ -49,6 +51,13 @@ impl Effort {
     pub fn for_probabilities(precision: f64) -> Self {
         let effort = Self::new(precision);
         Self { allowance: effort.allowance / 128.0, ..effort }
+    }
+
+    /// Sets the allowance from what the result is known to need.
+    pub fn allow(&mut self, allowance: f64) {
+        self.allowance = allowance.max(LEAST_ALLOWANCE);
+        self.tuning.informed = true;
+        self.tuning.may_cancel &= allowance >= LEAST_NOISE;
     }
 
     /// The name of the method that gave the result.
@@ -99,7 +108,7 @@ impl Effort {
         self.allowance = self.allowance.min(allowance);
         let was_informed = std::mem::replace(&mut self.tuning.informed, tighter && bearable > 0.0);
         let cancelled_terms = std::mem::take(&mut self.tuning.cancelled_terms);
-        self.tuning.may_cancel &= tighter && allowance >= 1e-11;
+        self.tuning.may_cancel &= tighter && allowance >= LEAST_NOISE;
         if tighter || cancelled_terms {
             return true;
         }

@@ -35,7 +35,7 @@ impl<'a> Forecast<'a> {
         let (loss, mass): (Sum, Sum) = engine.product(vector, [], [], |flows, [], []| {
             let mut sums = (Sum::default(), Sum::default());
             for (at, state) in (flows.first..).take(flows.x.len()).enumerate() {
-                if flows.exit[at] > 0.0 && dynamics.moves(state) {
+                if flows.x[at] + flows.inflow[at] != 0.0 && flows.exit[at] > 0.0 && dynamics.moves(state) {
                     sums.0.add(flows.exit[at] * flows.x[at] - flows.inflow[at]);
                     sums.1.add(flows.x[at]);
                 }
@@ -50,7 +50,7 @@ impl<'a> Forecast<'a> {
             let mut misfit = Misfit::default();
             for (at, state) in (flows.first..).take(flows.x.len()).enumerate() {
                 let (x, inflow, exit) = (flows.x[at], flows.inflow[at], flows.exit[at]);
-                if exit > 0.0 && dynamics.moves(state) {
+                if x + inflow != 0.0 && exit > 0.0 && dynamics.moves(state) {
                     let change = inflow - (exit - decay) * x;
                     let allowed = margin * x - rounding * (inflow + (exit + decay + margin) * x);
                     misfit.add(change - allowed, -change - allowed);

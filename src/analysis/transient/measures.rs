@@ -5,10 +5,11 @@ use super::horizon::follow;
 use super::{in_order, start_of};
 use crate::analysis::{Answer, Distribution, Goal, Measure, Origin, long_run_enclosure};
 use crate::bounds::{Bounds, add_up, mul_up};
-use crate::engine::{Engine, Max, Min, StateSet, Tally};
+use crate::engine::{Engine, Gauge, Max, Min, StateSet, Tally, Vector};
 use crate::error::{Error, Result};
 use crate::graph::reach_forward;
 use crate::methods::uniformization::{Dynamics, Estimate, Parts, Probe, Reading, Snapshot, Start, Task, Values};
+use crate::states::StateFunction;
 
 /// One answer for each of `times`, in their order, from one run.
 pub fn transient(
@@ -27,11 +28,18 @@ pub fn transient(
     let mut graph_consulted = false;
     let limit = |precision, smallest| long_run_enclosure(engine, origin, smallest, Goal { precision, ..goal });
 
+    // Otherwise each time needs a vector of its own.
+    let is_tabulated = sorted.len() > measures.len() && !goal.distribution;
+    let tables = measures.iter().filter(|_| is_tabulated).map(|measure| Table::of(engine, measure));
+    let tables = tables.collect::<Result<Vec<_>>>()?;
+
     let has_labels = measures.iter().any(|measure| measure.indicator);
     let mut effort = if has_labels { Effort::for_probabilities(goal.precision) } else { Effort::new(goal.precision) };
     let (mut results, shortfall) = effort.refine_each(sorted.len(), |effort, count| {
-        let values = measures.iter().zip(&ranges).map(|(measure, range)| values_of(measure, *range));
-        let probes: Vec<Probe<'_>> = values.map(|values| Probe::Expectation(values, reading)).collect();
+        let values =
+            |at: usize| Values { gauge: tables.get(at).map(Table::gauge), ..values_of(&measures[at], ranges[at]) };
+        let probes: Vec<Probe<'_>> =
+            (0..measures.len()).map(|at: usize| Probe::Expectation(values(at), reading)).collect();
         let task = Task { dynamics, probes: &probes, keep: goal.distribution.then_some(reading) };
         let (at_once, later) = sorted[..count].split_at(usize::from(sorted.first() == Some(&0.0)));
         let mut snapshots = at_once.iter().map(|_| at_time_zero(&task, start)).collect::<Result<Vec<_>>>()?;
@@ -87,6 +95,33 @@ pub fn transient(
     places.iter().map(answer).collect()
 }
 
+/// A measure's value in each state.
+enum Table {
+    Label(StateSet),
+    Reward(Vector),
+}
+
+impl Table {
+    fn of(engine: &Engine, measure: &Measure<'_>) -> Result<Self> {
+        match measure.indicator {
+            true => engine.states_where(measure.function).map(Self::Label),
+            false => tabulate(engine, measure.function).map(Self::Reward),
+        }
+    }
+
+    fn gauge(&self) -> Gauge<'_> {
+        match self {
+            Self::Label(set) => Gauge::Members(set),
+            Self::Reward(values) => Gauge::Values(values),
+        }
+    }
+}
+
+pub(super) fn tabulate(engine: &Engine, function: &dyn StateFunction) -> Result<Vector> {
+    let mut vector = engine.vector()?;
+    engine.zip([&mut vector], [], |first, [out], []| function.fill(first, out)).map(|()| vector)
+}
+
 /// The result of a stage that only sharpens bounds, or `None` if the time limit stopped it.
 pub(super) fn within_time<T>(result: Result<T>, effort: &mut Effort) -> Result<Option<T>> {
     let is_late = matches!(result, Err(Error::TimeLimit));
@@ -128,7 +163,7 @@ pub(super) fn ranges_of(engine: &Engine, measures: &[Measure<'_>], states: Optio
 }
 
 pub(super) fn values_of<'a>(measure: &Measure<'a>, range: Bounds) -> Values<'a> {
-    let mut values = Values { function: measure.function, indicator: measure.indicator, tops: [0.0; 2] };
+    let mut values = Values { function: measure.function, indicator: measure.indicator, tops: [0.0; 2], gauge: None };
     values.tops = [values.part(0, range.upper), values.part(1, range.lower)];
     values
 }

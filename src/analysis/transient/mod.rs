@@ -5,9 +5,12 @@ mod effort;
 mod forecast;
 mod horizon;
 mod measures;
+mod outlook;
 mod passage;
 mod per_state;
+mod quantile;
 mod reach;
+mod way;
 
 pub use crate::methods::uniformization::Reading;
 pub use measures::transient;

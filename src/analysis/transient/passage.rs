@@ -1,10 +1,12 @@
 //! The time to reach a set of states: its distribution, its mean and its quantiles.
 
+use super::drain::time_in;
 use super::effort::{Effort, MET, bearable_in_probability, share};
+use super::quantile::Bracket;
 use super::reach::{Race, Until};
 use super::{in_order, start_of};
 use crate::analysis::sets::outside;
-use crate::analysis::{Goal, Measure, Origin, Question, Shortfall, until_exit};
+use crate::analysis::{Goal, Origin, Question, Shortfall, until_exit};
 use crate::bounds::Bounds;
 use crate::engine::{Engine, StateSet};
 use crate::error::{Error, Result};
@@ -12,8 +14,6 @@ use crate::methods::uniformization::Parts;
 
 /// Rounding leaves nothing to gain from asking for more than this in a probability.
 const FINEST: f64 = 1e-14;
-/// The trials on each side of a quantile from which it is guessed.
-const NEIGHBOURS: usize = 5;
 
 pub struct Passage {
     /// For each time, the probability of having reached the set by then.
@@ -50,16 +50,15 @@ pub fn passage(
     let curve = Curve { race: &race, origin, mass: start_of(origin).norm(&race.dynamics())?, can_hit };
 
     // Every path leaves the moving states, so the time in them is finite, and sets the scale.
-    let time = Question::Accumulates(Measure { function: &everywhere, indicator: false });
-    let questions = [time, Question::Enters(target), Question::Enters(&race.failing)];
+    let questions = [time_in(&everywhere), Question::Enters(target), Question::Enters(&race.failing)];
     let end = until_exit(engine, origin, &race.moving, &questions, goal)?;
     let eventually = curve.probability([end.values[1], if can_miss { end.values[2] } else { Bounds::default() }]);
     let mean = if can_miss { Bounds::exact(f64::INFINITY) } else { end.values[0] };
 
-    let mut effort = Effort::new(goal.precision);
+    let mut effort = Effort::for_probabilities(goal.precision);
     let bearable = |value, missed| bearable_in_probability(value, missed, goal.precision);
     let (reached, shortfall) = curve.at(&sorted, &mut effort, &bearable)?;
-    let (quantiles, unsettled) = curve.quantiles(levels, eventually, end.values[0].value, goal.precision)?;
+    let (quantiles, unsettled) = curve.quantiles(levels, eventually, end.values[0], goal.precision)?;
     Ok(Passage {
         reached: places.iter().map(|&place| reached[place].within(0.0, eventually.upper)).collect(),
         eventually,
@@ -97,16 +96,42 @@ impl Curve<'_> {
         Ok((results.into_iter().map(|(value, _)| value).collect(), shortfall))
     }
 
-    /// Narrows a bracket around each quantile, with one run for the trial times of them all.
+    /// Narrows the brackets in one run, which goes as far as they need. `stay` is the mean time in the moving states.
+    fn survey(&self, brackets: &mut [Bracket], eventually: Bounds, stay: Bounds, precision: f64) -> Result<()> {
+        let mut open: Vec<&mut Bracket> = brackets.iter_mut().filter(|bracket| !bracket.is_narrow(precision)).collect();
+        // By Markov's inequality the curve has reached the level by then. A proof comes from the run.
+        let latest = |level: f64| 1.01 * stay.upper / (eventually.lower - level).max(FINEST * level);
+        let last = open.iter().map(|bracket| latest(bracket.level)).fold(0.0, f64::max).min(1e300);
+        if last == 0.0 {
+            return Ok(());
+        }
+        // What the precision of a quantile asks of the curve, if the distribution is exponential.
+        let bearable = |level: f64| precision * (level - 1.0) * (-level).ln_1p();
+        let mut effort = Effort::new(precision / 2.0);
+        effort.allow(open.iter().map(|bracket| bearable(bracket.level) / 6.0).fold(MET, f64::min));
+        let mut start = 0.0;
+        self.race.trace(start_of(self.origin), last, &mut effort, &mut |end, read| {
+            let curve = |time| Ok(self.probability(read(time)?));
+            let reached = curve(end)?;
+            let passed = open.extract_if(.., |bracket| bracket.note(end, reached) == Some(true));
+            passed.into_iter().try_for_each(|bracket| bracket.close_in(start, &curve, precision))?;
+            start = end;
+            // Later bounds are no narrower.
+            Ok(open.iter().any(|bracket| reached.upper < bracket.level))
+        })
+    }
+
+    /// What the survey leaves open takes further runs, each for the trial times of all the levels.
     fn quantiles(
         &self,
         levels: &[f64],
         eventually: Bounds,
-        scale: f64,
+        stay: Bounds,
         precision: f64,
     ) -> Result<(Vec<Bounds>, Option<Shortfall>)> {
         let at_once = self.at(&[0.0], &mut Effort::new(precision), &|_, _| MET)?.0[0];
         let mut brackets: Vec<Bracket> = levels.iter().map(|&level| Bracket::new(level, at_once, eventually)).collect();
+        self.survey(&mut brackets, eventually, stay, precision)?;
         let mut fineness = (precision / 16.0).max(FINEST);
         let mut effort = Effort::new(fineness);
         let shortfall = loop {
@@ -114,7 +139,7 @@ impl Curve<'_> {
             if open.is_empty() {
                 break None;
             }
-            let trials: Vec<f64> = open.iter().flat_map(|bracket| bracket.trials(scale, precision)).collect();
+            let trials: Vec<f64> = open.iter().flat_map(|bracket| bracket.trials(stay.value, precision)).collect();
             let (trials, _) = in_order(&trials)?;
             let bearable = |value: Bounds, _| {
                 let undecided = open.iter().filter(|bracket| value.contains(bracket.level));
@@ -140,93 +165,5 @@ impl Curve<'_> {
         };
         let shortfall = shortfall.filter(|_| !brackets.iter().all(|bracket| bracket.is_narrow(precision)));
         Ok((brackets.iter().map(Bracket::bounds).collect(), shortfall))
-    }
-}
-
-/// Times proved to lie before and after a quantile, with the estimates of the curve there.
-struct Bracket {
-    level: f64,
-    before: (f64, f64),
-    after: (f64, f64),
-    /// Where the quantile seems to lie, if the last trials say.
-    guess: f64,
-}
-
-impl Bracket {
-    fn new(level: f64, at_once: Bounds, eventually: Bounds) -> Self {
-        let (start, end) = ((0.0, at_once.value), (f64::INFINITY, eventually.value));
-        // After time 0 the curve is constant or rises strictly, so it never reaches its limit late.
-        let (before, after) = match level {
-            _ if level <= at_once.lower => (start, start),
-            _ if level >= eventually.upper && level > at_once.upper => (end, end),
-            _ => (start, end),
-        };
-        Self { level, before, after, guess: f64::NAN }
-    }
-
-    fn bounds(&self) -> Bounds {
-        Bounds::between(self.before.0, self.after.0)
-    }
-
-    fn is_narrow(&self, precision: f64) -> bool {
-        self.bounds().meets(precision)
-    }
-
-    fn trials(&self, scale: f64, precision: f64) -> Vec<f64> {
-        let ((early, low), (late, high)) = (self.before, self.after);
-        let scale = if scale.is_normal() { scale } else { 1.0 };
-        let trials: Vec<f64> = match (early > 0.0, late.is_finite()) {
-            (false, false) => {
-                // A little beyond the quantile of an exponential distribution with this mean.
-                let latest = scale * (-1.3 * (-self.level).ln_1p()).clamp(2.0, 64.0);
-                let grid = (-48..).map(|step| scale * 2f64.powf(f64::from(step) / 8.0));
-                grid.take_while(|&time| time < latest).collect()
-            }
-            (true, false) => (1..=32).map(|step| early * 2f64.powf(f64::from(step) / 16.0)).collect(),
-            (false, true) => (1..=64).map(|step| late * 0.5f64.powi(step)).collect(),
-            (true, true) => {
-                // Pairs that close in on the guess, and the midpoint in case the guess is bad.
-                let chord = early + (late - early) * ((self.level - low) / (high - low)).clamp(0.0, 1.0);
-                let guess = if (early..late).contains(&self.guess) { self.guess } else { chord };
-                let offsets = std::iter::successors(Some(0.9 * precision * early), |offset| Some(2.0 * offset));
-                let offsets = offsets.take_while(|&offset| offset < late - early).take(60);
-                offsets.flat_map(|offset| [guess - offset, guess + offset]).chain([early.midpoint(late)]).collect()
-            }
-        };
-        trials.into_iter().filter(|&time| early < time && time < late).collect()
-    }
-
-    /// Where the polynomial through the nearest trials meets the level. The curve is smooth, so
-    /// the next round mostly ends the search.
-    fn interpolate(&self, times: &[f64], values: &[Bounds]) -> f64 {
-        let middle = times.partition_point(|&time| time <= self.before.0);
-        let end = times.len().min(middle.max(NEIGHBOURS) + NEIGHBOURS);
-        let near = end.saturating_sub(2 * NEIGHBOURS)..end;
-        let curve = |time: f64| -> f64 {
-            let others = |at| near.clone().filter(move |&other| other != at);
-            let basis =
-                |at| others(at).map(|other| (time - times[other]) / (times[at] - times[other])).product::<f64>();
-            near.clone().map(|at| values[at].value * basis(at)).sum()
-        };
-        let halve = |(early, late): (f64, f64), _| {
-            let middle = early.midpoint(late);
-            if curve(middle) < self.level { (middle, late) } else { (early, middle) }
-        };
-        (0..f64::MANTISSA_DIGITS).fold((self.before.0, self.after.0), halve).0
-    }
-
-    /// Returns whether the bracket shrank enough for another round to be worth its cost.
-    fn learn(&mut self, times: &[f64], values: &[Bounds]) -> bool {
-        let (early, late) = (self.before.0, self.after.0);
-        for (&time, value) in times.iter().zip(values) {
-            if value.upper < self.level && time > self.before.0 {
-                self.before = (time, value.value);
-            } else if value.lower >= self.level && time < self.after.0 {
-                self.after = (time, value.value);
-            }
-        }
-        // Later trials crowd together, where a polynomial would magnify their errors.
-        self.guess = if early == 0.0 || late.is_infinite() { self.interpolate(times, values) } else { f64::NAN };
-        self.after.0 - self.before.0 < 0.75 * (late - early) || self.before.0 > 2.0 * early
     }
 }

@@ -6,8 +6,9 @@
 use super::check_time;
 use super::effort::{Effort, MET};
 use super::forecast::middle;
-use super::horizon::{Limit, follow};
-use super::measures::{ranges_of, values_of};
+use super::horizon::follow;
+use super::measures::{ranges_of, tabulate, values_of};
+use super::outlook::Limit;
 use super::reach::{Race, Until};
 use crate::analysis::sets::outside;
 use crate::analysis::{Enclosure, Goal, Measure, Question, long_run_per_state, until_exit_per_state};
@@ -137,9 +138,7 @@ impl Backward<'_> {
     }
 
     fn tabulate(&self, function: &dyn StateFunction) -> Result<Estimate> {
-        let mut vector = self.backward.vector()?;
-        self.backward.zip([&mut vector], [], |first, [out], []| function.fill(first, out))?;
-        Ok(Estimate { vector, slack: Slack::NONE })
+        Ok(Estimate { vector: tabulate(self.backward, function)?, slack: Slack::NONE })
     }
 
     /// The limit is the long-run mean of the start if every state moves. A `time` that is not exact

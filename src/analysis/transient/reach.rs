@@ -4,13 +4,15 @@
 //! enters the target has hit it. Hits and misses are both added up, so either may be tiny.
 
 use super::effort::{Effort, bearable_in_probability, share};
-use super::horizon::{Limit, ONE_LEG, follow};
+use super::horizon::{Look, follow, trace};
 use super::measures::within_time;
+use super::outlook::Limit;
+use super::way::ONE_LEG;
 use super::{check_time, start_of};
 use crate::analysis::sets::{outside, without};
 use crate::analysis::{Answer, Goal, Origin, Question, long_run_enclosure, until_exit};
 use crate::bounds::Bounds;
-use crate::engine::{Engine, StateSet};
+use crate::engine::{Engine, Gauge, StateSet};
 use crate::error::{Error, Result};
 use crate::graph::{decide_until, reach_backward, reach_forward};
 use crate::methods::uniformization::{Dynamics, Estimate, Parts, Probe, Reading, Start, Task, Values};
@@ -110,7 +112,12 @@ fn wait(
 }
 
 fn indicator(set: &StateSet) -> Values<'_> {
-    Values { function: set, indicator: true, tops: [1.0, 0.0] }
+    Values { function: set, indicator: true, tops: [1.0, 0.0], gauge: Some(Gauge::Members(set)) }
+}
+
+/// The hits and the rest, from the mass that had hit and failed at the start, and the probes of a race.
+fn outcome([hit, failed]: Parts, probes: &[Parts]) -> Parts {
+    [hit + probes[0][0], failed + probes[0][1] + probes[1][0]]
 }
 
 /// The states, split by what they mean once the span has started.
@@ -143,18 +150,29 @@ impl<'a> Race<'a> {
 
     /// The mass that has hit the target by each of the ascending `times`, and the mass that has not.
     pub fn by_times(&self, start: Start<'_>, times: &[f64], effort: &mut Effort) -> Result<Vec<Parts>> {
-        let dynamics = self.dynamics();
-        let mass_in = |set| Ok(indicator(set).at(&dynamics, start)?[0]);
-        let (hit, failed) = (mass_in(self.target)?, mass_in(&self.failing)?);
+        let [hit, failed, moving] = self.split(start)?;
         let (at_once, later) = times.split_at(times.partition_point(|&time| time == 0.0));
-        let mut found =
-            at_once.iter().map(|_| Ok([hit, failed + mass_in(&self.moving)?])).collect::<Result<Vec<_>>>()?;
+        let task = Task { dynamics: self.dynamics(), probes: &self.probes(), keep: None };
+        let snapshots = follow(&task, start, later, None, effort)?;
+        let later = snapshots.iter().map(|at| outcome([hit, failed], &at.parts));
+        Ok(at_once.iter().map(|_| [hit, failed + moving]).chain(later).collect())
+    }
 
-        let probes =
-            [Probe::Exits([self.target, &self.failing]), Probe::Expectation(indicator(&self.moving), Reading::Instant)];
-        let snapshots = follow(&Task { dynamics, probes: &probes, keep: None }, start, later, None, effort)?;
-        found.extend(snapshots.iter().map(|at| [hit + at.parts[0][0], failed + at.parts[0][1] + at.parts[1][0]]));
-        Ok(found)
+    /// The same for every time up to `last`, stretch by stretch, as `horizon::trace` gives it.
+    pub fn trace(&self, start: Start<'_>, last: f64, effort: &mut Effort, look: Look<'_, Parts>) -> Result<()> {
+        let [hit, failed, _] = self.split(start)?;
+        let task = Task { dynamics: self.dynamics(), probes: &self.probes(), keep: None };
+        trace(&task, start, last, effort, &mut |end, read| look(end, &|time| Ok(outcome([hit, failed], &read(time)?))))
+    }
+
+    /// The mass that starts in the target, in the failing states and in the moving ones.
+    fn split(&self, start: Start<'_>) -> Result<[Bounds; 3]> {
+        let mass_in = |set| Result::Ok(indicator(set).at(&self.dynamics(), start)?[0]);
+        Ok([mass_in(self.target)?, mass_in(&self.failing)?, mass_in(&self.moving)?])
+    }
+
+    fn probes(&self) -> [Probe<'_>; 2] {
+        [Probe::Exits([self.target, &self.failing]), Probe::Expectation(indicator(&self.moving), Reading::Instant)]
     }
 
     /// The same with no bound on the time.

@@ -7,7 +7,7 @@
 
 use super::dense::Pair;
 use super::weights::{SMALLEST_TAIL, spread};
-use super::{Arrival, Dynamics, Estimate, Leg, Moment, Reading, Slack, Task};
+use super::{Arrival, Dynamics, Estimate, Leg, Moment, Reading, Slack, Task, steps};
 use crate::bounds::{add_up, gamma, mul_up, two_sum};
 use crate::context::Progress;
 use crate::elimination::Wide;
@@ -17,13 +17,17 @@ use crate::error::Result;
 /// Visits to entries that take a few minutes. No checkpoint keeps this work.
 const MOST_WORK: f64 = 5e10;
 const MOST_STEPS: f64 = 1e6;
+const WIDEST_TAIL: f64 = 1e-20;
 
-/// Whether a vector of this norm can be taken through this much time.
-pub fn can_compensate(engine: &Engine, norm: f64, duration: f64) -> bool {
+/// Whether a vector of this norm can be taken to each of these ascending times.
+pub fn can_compensate(engine: &Engine, norm: f64, times: &[f64]) -> bool {
     let (matrix, rate) = (engine.matrix(), engine.matrix().largest_exit_rate());
     let most_steps = MOST_STEPS.min(MOST_WORK / (matrix.transitions() + matrix.states()) as f64);
+    let means = times.iter().scan(0.0, |earlier, &time| Some(rate * (time - std::mem::replace(earlier, time))));
     // Products of pairs overflow before doubles do.
-    (1e-200..1e200).contains(&rate) && norm < 1e80 && rate * duration <= most_steps
+    (1e-200..1e200).contains(&rate)
+        && norm < 1e80
+        && means.map(|mean| steps(1.0, mean, WIDEST_TAIL)).sum::<f64>() <= most_steps
 }
 
 /// Follows a leg that does not continue. Fails at the time limit.
@@ -33,8 +37,8 @@ pub fn compensate(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     let rate = engine.matrix().largest_exit_rate() * 1.001;
     let operation = (engine.states() + engine.matrix().largest_in_degree() + 8) as f64 * 2f64.powi(-90);
     let (norm, inherited) = (2.0 * leg.start.norm(dynamics)?.upper, leg.start.slack());
-    let whole = 1.0 + rate * leg.stops[leg.stops.len() - 1] + leg.stops.len() as f64;
-    let tail = (leg.tolerance / norm.max(1.0) / whole.powi(2)).clamp(SMALLEST_TAIL, 1e-20);
+    let whole = 1.0 + rate * leg.duration() + leg.stops.len() as f64;
+    let tail = (leg.tolerance / norm.max(1.0) / whole.powi(2)).clamp(SMALLEST_TAIL, WIDEST_TAIL);
 
     let mut now = Estimate { vector: leg.start.load(dynamics)?, slack: Slack::NONE };
     let (mut past, mut earlier): (Option<Estimate>, f64) = (None, 0.0);
@@ -67,7 +71,7 @@ pub fn compensate(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
         snapshots.push(moment.snapshot(task, false)?.0);
         earlier = time;
     }
-    Ok(Arrival { snapshots, end: None, late: false })
+    Ok(Arrival { snapshots, end: None, log: None, late: false })
 }
 
 /// The first weights of the vector after `duration`, and of its integral, as if there were no more terms.

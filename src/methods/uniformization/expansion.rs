@@ -16,15 +16,18 @@
 use super::trail::{Trail, weight};
 use super::walk::{Coefficients, Walk, exit_rates};
 use super::weights::spread;
-use super::{Arrival, Dynamics, Estimate, Leg, Moment, Probe, Reading, Slack, Task, Weights};
+use super::{Arrival, Dynamics, Estimate, Leg, Moment, Parts, Probe, Reading, Slack, Task, Weights};
 use crate::bounds::Bounds;
 use crate::context::{Progress, Reservation};
-use crate::engine::{Resumable, Vector};
+use crate::engine::{Gauge, Resumable, Shortcuts, Vector};
 use crate::error::Result;
 use crate::states::StateFunction;
+use std::sync::Arc;
 
 /// Below this many visits to transitions, a run is too short to be worth guessing about.
 const SHORT_RUN: f64 = 2e7;
+/// So many steps repay some preparation.
+const LONG_RUN: f64 = 300.0;
 /// A term this many times as large as the start shows that the drift is too low.
 const BLOW_UP: f64 = 100.0;
 /// A rate that fails in fewer steps than this is far too low.
@@ -33,7 +36,7 @@ const NEAR: f64 = 16.0;
 const SETTLED: usize = 32;
 
 /// What runs have learned about a chain. It affects their cost and their precision, never their proof.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Default)]
 pub struct Tuning {
     /// Whether drifts below 1 may be tried.
     pub may_cancel: bool,
@@ -48,6 +51,7 @@ pub struct Tuning {
     /// The Λ and the drift of the latest run.
     pub rate: f64,
     pub drift: f64,
+    pub shortcuts: Option<Arc<Shortcuts>>,
 }
 
 /// About how many steps it takes to cover `mean` = Λt.
@@ -59,10 +63,13 @@ pub fn steps(drift: f64, mean: f64, tolerance: f64) -> f64 {
 /// Gives nothing if the leg should be shortened.
 pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]) -> Result<Option<Arrival>> {
     let dynamics = task.dynamics;
-    let duration = leg.stops[leg.stops.len() - 1];
+    let duration = leg.duration();
     let matrix = dynamics.engine.matrix();
     let short = matrix.largest_exit_rate() * duration * (matrix.transitions() as f64) < SHORT_RUN;
-    let [at_start, largest] = exit_rates(&dynamics, leg.start, leg.tolerance * 1e-6 / matrix.states() as f64)?;
+    let shortcuts = tuning.shortcuts.take().map_or_else(|| dynamics.engine.shortcuts(), Ok)?;
+    tuning.shortcuts = Some(shortcuts.clone());
+    let (first, norm) = (leg.start.load(&dynamics)?, leg.start.norm(&dynamics)?.upper);
+    let ([at_start, largest], mut first) = (exit_rates(&dynamics, &first)?, Some(first));
     // Any higher rate is valid, and a chain that hardly moves needs one that 1/Λ can hold.
     let largest = largest.max((1e-3 / duration).clamp(1e-307, 1.0));
     // A chain far from equilibrium needs more drift than it does later, so each leg starts afresh.
@@ -74,12 +81,14 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
         let drift = if fewer < 0.75 * plain { least_drift } else { 1.0 };
         // Nothing cancels in uniformization, so a few more steps resolve much smaller values.
         let tolerance = if drift < 1.0 || tuning.informed { leg.tolerance } else { leg.tolerance * 1e-4 };
-        let (mut walk, inherited) = Walk::new(dynamics, leg.start, rate)?;
+        let first = first.take().map_or_else(|| leg.start.load(&dynamics), Ok)?;
+        let mut walk = Walk::new(dynamics, first, norm, shortcuts.clone())?;
         let mut run = Run::new(task, Leg { tolerance, ..leg }, rate, drift)?;
         // A chain that bears no drift below 1 circulates, and would do so after a short leg too.
         let mean = rate * duration;
         run.is_trial = tuning.may_shorten && drift < 1.0 && drift * mean > 4.0 * spread(mean, tolerance);
-        match run.step_through(&mut walk, done)? {
+        let ending = run.step_through(&mut walk, done)?;
+        match ending {
             Ending::Passed => return Ok(None),
             Ending::TooSlow => {
                 // Small increases pay where the rate nearly served, and finding that out cost little.
@@ -99,7 +108,7 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
                 drop(walk);
                 (tuning.rate, tuning.drift) = (rate, drift);
                 tuning.cancelled_terms |= drift < 1.0;
-                return run.arrive(inherited, ending == Ending::Late).map(Some);
+                return run.arrive(ending == Ending::Late).map(Some);
             }
         }
     }
@@ -140,27 +149,27 @@ struct Run<'a> {
     trail: Trail,
     /// Whether it is given up for a shorter one once its drift has held for a while.
     is_trial: bool,
-    _held: Reservation,
+    held: Reservation,
 }
 
 impl<'a> Run<'a> {
     fn new(task: &'a Task<'a>, leg: Leg<'a>, rate: f64, drift: f64) -> Result<Self> {
         let engine = task.dynamics.engine;
         let stops = leg.stops.len();
-        let weights = |stop: usize| weights_for(&leg, stop, rate, drift);
+        let weights = |stop: usize| weights_for(leg.stops[stop], leg.tolerance, rate, drift);
         let last = weights(stops - 1);
 
         // One sum of vectors serves all probes of a stop, but many stops are cheaper read step by step.
         let summed = |reading| {
             let probes = task.probes.iter().filter(|probe| matches!(probe, Probe::Expectation(_, r) if *r == reading));
-            let probes = probes.count();
-            task.keep == Some(reading) || (stops <= probes && stops <= engine.vectors_in_memory())
+            let is_cheaper = !leg.logged && stops <= probes.clone().count() && stops <= engine.vectors_in_memory();
+            task.keep == Some(reading) || is_cheaper || probes.clone().any(|probe| probe.gauge().is_none())
         };
         let readings = [Reading::Instant, Reading::Cumulative].map(|reading| (reading, summed(reading)));
         let mut totals = Vec::new();
         for stop in 0..stops {
             for (reading, summed) in readings {
-                if summed || (leg.continues && stop + 1 == stops && reading == Reading::Instant) {
+                if summed || (leg.continues() && stop + 1 == stops && reading == Reading::Instant) {
                     totals.push(Total { stop, reading, weights: weights(stop), vector: engine.vector()? });
                 }
             }
@@ -171,13 +180,13 @@ impl<'a> Run<'a> {
         };
         let watched: Vec<usize> = (0..task.probes.len()).filter(is_watched).collect();
         let from_start = watched.iter().any(|&index| task.probes[index].reading() == Reading::Cumulative);
-        let first_watched = if from_start || watched.is_empty() { 0 } else { weights(0).window().start };
+        let first_watched = if from_start || leg.logged || watched.is_empty() { 0 } else { weights(0).window().start };
 
-        let terms = last.window().end + 2;
+        let terms = last.window().end + 3;
         let bytes = 16 * (terms * (1 + watched.len()) + last.window().len() * (6 + totals.len()));
-        let _held = engine.context().memory.reserve(bytes as u64, "the steps of a transient analysis")?;
+        let held = engine.context().memory.reserve(bytes as u64, "the steps of a transient analysis")?;
         let trail = Trail::new(rate, drift, first_watched, watched.len(), terms);
-        Ok(Self { task, leg, last, totals, watched, trail, is_trial: false, _held })
+        Ok(Self { task, leg, last, totals, watched, trail, is_trial: false, held })
     }
 
     /// The run's record among the checkpoints. Its key covers all that the steps depend on.
@@ -198,7 +207,8 @@ impl<'a> Run<'a> {
         let digests = functions.iter().map(|function| engine.digest(*function)).collect::<Result<Vec<_>>>()?;
         Ok(engine.resumable(|| {
             let totals: Vec<_> = self.totals.iter().map(|total| (total.stop, total.reading as u8)).collect();
-            ("expansion", backward, self.leg.stops, self.leg.tolerance, &self.trail, totals, kinds, digests)
+            let Leg { stops, beyond, tolerance, .. } = self.leg;
+            ("expansion by threes", backward, stops, beyond, tolerance, &self.trail, totals, kinds, digests)
         }))
     }
 
@@ -211,10 +221,14 @@ impl<'a> Run<'a> {
         let context = engine.context();
         let Trail { rate, drift, .. } = self.trail;
         let (p, q) = ((1.0 + drift) / 2.0, (1.0 - drift) / 2.0);
-        let mean = rate * self.leg.stops[self.leg.stops.len() - 1];
+        let mean = rate * self.leg.duration();
         let (tolerance, expected) = (self.leg.tolerance / 2.0, steps(drift, mean, self.leg.tolerance));
-        let watched: Vec<Probe<'_>> = self.watched.iter().map(|&index| self.task.probes[index]).collect();
-        let pairs_per_report = (100_000 / (engine.matrix().transitions() as usize + 200)).max(1);
+        let watched: Vec<Gauge<'_>> = self.watched.iter().filter_map(|&at| self.task.probes[at].gauge()).collect();
+        let steps_per_report = 3 * (70_000 / (engine.matrix().transitions() as usize + 200)).max(1);
+        let is_long = expected > LONG_RUN;
+        // A trend carries what the last steps drop far beyond the leg.
+        let has_trend = drift == 1.0 && self.leg.continues();
+        let droppable = if has_trend { tolerance / (1.0 + self.leg.beyond / self.leg.duration()) } else { tolerance };
 
         self.trail.norms.push(walk.norm);
         let record = self.record(walk)?;
@@ -230,16 +244,14 @@ impl<'a> Run<'a> {
 
         let resumed_at = self.trail.steps();
         for k in resumed_at.. {
-            // Terms are summed in pairs, which halves the traffic.
-            let paired = k % 2 == 0;
-            if paired && k > 0 {
+            if k % 3 == 0 && k > 0 {
                 if let Some(ending) = self.ending(tolerance) {
-                    if ending == Ending::Complete && self.leg.continues && k > resumed_at {
+                    if ending == Ending::Complete && self.leg.continues() && k > resumed_at {
                         record.save(&self.trail, &self.vectors(walk))?;
                     }
                     return Ok(ending);
                 }
-                if (k / 2) % pairs_per_report == 0 {
+                if k % steps_per_report == 0 {
                     record.offer(&self.trail, &self.vectors(walk))?;
                     if context.out_of_time() {
                         return Ok(Ending::Late);
@@ -250,21 +262,19 @@ impl<'a> Run<'a> {
             }
 
             let memory = q / p * [0.0, 2.0, 1.0][k.min(2)];
-            // Terms that cancel may grow as their weights fall, and so may what is dropped from them.
-            let shares = if drift < 1.0 { expected * self.last.most_visits(k) } else { 1.0 + mean };
-            let allowed = tolerance / shares;
+            // Each step may drop all that is left of an allowance that grows. Few entries are near
+            // enough to the floor for it to do so. Late terms weigh less, and so does what they lose.
+            let left = droppable * (0.5 + 0.5 * k as f64 / expected).min(1.0) - self.trail.negligible;
+            let visits = if has_trend { 1.0 } else { self.last.most_visits(k).max(self.leg.tolerance) };
             let coefficients =
-                Coefficients { rate, gain: 1.0 / (rate * p), memory, negligible: allowed * self.trail.boldness };
-            let sums = self.totals.iter_mut().filter(|_| !paired).filter_map(|total| {
-                let weights = [k - 1, k].map(|k| weight(&total.weights, total.reading, k, rate));
-                (weights != [0.0; 2]).then_some((&mut total.vector, weights))
+                Coefficients { rate, gain: 1.0 / (rate * p), memory, negligible: left.max(0.0) / visits, is_long };
+            // Terms are summed in threes, which saves most of that traffic.
+            let sums = self.totals.iter_mut().filter(|_| k % 3 == 1).filter_map(|total| {
+                let weights = [k - 1, k, k + 1].map(|k| weight(&total.weights, total.reading, k, rate));
+                (weights != [0.0; 3]).then_some((&mut total.vector, weights))
             });
-            let probes = if k >= self.trail.first_watched { &watched[..] } else { &[] };
-            let step = walk.step(&coefficients, sums.collect(), probes)?;
-            self.trail.push(&step, self.last.visits(k));
-            if !self.task.dynamics.backward {
-                self.trail.adapt(step.negligible / allowed, expected / 8.0);
-            }
+            let gauges = if k >= self.trail.first_watched { &watched[..] } else { &[] };
+            self.trail.push(&walk.step(&coefficients, sums.collect(), gauges)?, visits);
         }
         unreachable!("the weights end")
     }
@@ -290,17 +300,16 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn arrive(mut self, inherited: Slack, late: bool) -> Result<Arrival> {
-        let (task, leg) = (self.task, self.leg);
+    fn arrive(mut self, late: bool) -> Result<Arrival> {
+        let (task, leg, inherited) = (self.task, self.leg, self.leg.start.slack());
         let mut totals = std::mem::take(&mut self.totals).into_iter().peekable();
-        let mut arrival = Arrival { snapshots: Vec::with_capacity(leg.stops.len()), end: None, late };
+        let mut arrival = Arrival { snapshots: Vec::with_capacity(leg.stops.len()), end: None, log: None, late };
         for (stop, &duration) in leg.stops.iter().enumerate() {
             task.dynamics.engine.context().check_cancelled()?;
             let is_last = stop + 1 == leg.stops.len();
-            let earlier = (!is_last).then(|| weights_for(&leg, stop, self.trail.rate, self.trail.drift));
+            let earlier = (!is_last).then(|| weights_for(duration, leg.tolerance, self.trail.rate, self.trail.drift));
             let weights = earlier.as_ref().unwrap_or(&self.last);
-            let [slack, over_time] = self.trail.slacks(&task.dynamics, weights, duration);
-            let [slack, over_time] = [slack.after(inherited, 1.0), over_time.after(inherited, duration)];
+            let [slack, over_time] = self.trail.slacks(&task.dynamics, weights, duration, inherited);
 
             let mut moment = Moment { instant: None, integral: None, exits: slack };
             while let Some(Total { reading, mut vector, .. }) = totals.next_if(|total| total.stop == stop) {
@@ -323,17 +332,37 @@ impl<'a> Run<'a> {
                 None => probe.read(&task.dynamics, &moment),
             };
             let parts = task.probes.iter().enumerate().map(read).collect::<Result<_>>()?;
-            let (snapshot, end) = moment.with_parts(task, parts, leg.continues && is_last)?;
+            let (snapshot, end) = moment.with_parts(task, parts, leg.continues() && is_last)?;
             arrival.snapshots.push(snapshot);
             arrival.end = end;
         }
+        arrival.log =
+            leg.logged.then(|| Log { trail: self.trail, inherited, tolerance: leg.tolerance, _held: self.held });
         Ok(arrival)
     }
 }
 
-fn weights_for(leg: &Leg<'_>, stop: usize, rate: f64, drift: f64) -> Weights {
-    let mean = Bounds::exact(rate) * Bounds::exact(leg.stops[stop]);
+/// What a run read from its probes at every step.
+pub struct Log {
+    trail: Trail,
+    inherited: Slack,
+    tolerance: f64,
+    _held: Reservation,
+}
+
+impl Log {
+    /// The parts of each of the task's probes, at any positive time within the leg.
+    pub fn parts(&self, task: &Task<'_>, duration: f64) -> Vec<Parts> {
+        let weights = weights_for(duration, self.tolerance, self.trail.rate, self.trail.drift);
+        let slacks = self.trail.slacks(&task.dynamics, &weights, duration, self.inherited);
+        let read = |watched| self.trail.read(&task.dynamics, watched, &weights, slacks, duration);
+        task.probes.iter().zip(0..).map(read).collect()
+    }
+}
+
+fn weights_for(duration: f64, tolerance: f64, rate: f64, drift: f64) -> Weights {
+    let mean = Bounds::exact(rate) * Bounds::exact(duration);
     // Terms that cancel may be large, and each step adds to the error of an integral.
     let growth = if drift < 1.0 { 1e30 } else { 16.0 };
-    Weights::new(mean, drift, (leg.tolerance / growth / (16.0 + mean.value).powf(1.5)).min(1e-18))
+    Weights::new(mean, drift, (tolerance / growth / (16.0 + mean.value).powf(1.5)).min(1e-18))
 }

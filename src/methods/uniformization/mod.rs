@@ -16,7 +16,7 @@ mod weights;
 
 pub use compensated::{can_compensate, compensate};
 pub use estimate::{Estimate, Slack, Start};
-pub use expansion::{Tuning, expand, steps};
+pub use expansion::{Log, Tuning, expand, steps};
 pub use probe::{Parts, Probe, Reading, Values};
 pub use squaring::{square, squaring_cost};
 pub use weights::Weights;
@@ -81,10 +81,22 @@ pub struct Leg<'a> {
     pub start: Start<'a>,
     /// Positive and ascending, counted from the start.
     pub stops: &'a [f64],
-    /// Whether another leg starts at the last stop.
-    pub continues: bool,
+    /// The time that is still to go after the last stop. Unless it is 0, another leg starts there.
+    pub beyond: f64,
+    /// Whether the probes, which must all have gauges, are also wanted at times that are not yet known.
+    pub logged: bool,
     /// The norm of the error that may come from leaving terms out.
     pub tolerance: f64,
+}
+
+impl Leg<'_> {
+    pub fn duration(&self) -> f64 {
+        self.stops[self.stops.len() - 1]
+    }
+
+    pub fn continues(&self) -> bool {
+        self.beyond > 0.0
+    }
 }
 
 pub struct Arrival {
@@ -92,6 +104,8 @@ pub struct Arrival {
     pub snapshots: Vec<Snapshot>,
     /// Where the next leg starts.
     pub end: Option<Estimate>,
+    /// If the leg asked for it, and was expanded.
+    pub log: Option<Log>,
     /// Whether the time limit cut the leg short. The bounds hold all the same.
     pub late: bool,
 }

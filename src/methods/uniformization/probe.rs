@@ -2,9 +2,9 @@
 
 use super::{Dynamics, Moment, Start, UNDERFLOW};
 use crate::bounds::{Bounds, add_up, gamma, mul_up};
-use crate::engine::{StateSet, Sum, dot};
+use crate::engine::{Gauge, StateSet, Sum, dot};
 use crate::error::Result;
-use crate::simd::{Kernel, LANES, Level, Simd, vectorised};
+use crate::simd::vectorised;
 use crate::states::StateFunction;
 
 /// How a measure is read.
@@ -26,6 +26,8 @@ pub struct Values<'a> {
     pub indicator: bool,
     /// The largest value of each part.
     pub tops: [f64; 2],
+    /// The same two parts, if they are at hand for reading at every step.
+    pub gauge: Option<Gauge<'a>>,
 }
 
 impl Values<'_> {
@@ -84,10 +86,7 @@ pub enum Probe<'a> {
     Exits([&'a StateSet; 2]),
 }
 
-/// Groups of eight states that `MaskedSum` adds without compensation.
-const STRETCH: usize = 32;
-
-impl Probe<'_> {
+impl<'a> Probe<'a> {
     pub fn reading(&self) -> Reading {
         match self {
             Self::Expectation(_, reading) => *reading,
@@ -95,22 +94,16 @@ impl Probe<'_> {
         }
     }
 
-    /// What a piece of a vector x adds to each part. `inflow` is that piece of xA.
-    pub(super) fn observe(&self, first: u64, x: &[f64], inflow: &[f64]) -> Result<(Sum, Sum)> {
-        match self {
-            Self::Expectation(values, _) => values.dots(first, x),
-            Self::Exits(sets) => {
-                Ok(sets.map(|set| Level::widest().run(MaskedSum { set, first, values: inflow })).into())
-            }
+    pub(super) fn gauge(&self) -> Option<Gauge<'a>> {
+        match *self {
+            Self::Expectation(values, _) => values.gauge,
+            Self::Exits(sets) => Some(Gauge::Entries(sets)),
         }
     }
 
-    /// The roundings in a total of what `observe` gives.
+    /// The roundings in what its gauge reads.
     pub(super) fn roundings(&self, dynamics: &Dynamics<'_>) -> u64 {
-        match self {
-            Self::Expectation(..) => Sum::ROUNDINGS,
-            Self::Exits(_) => dynamics.engine.product_roundings() + (STRETCH + LANES) as u64 + 3,
-        }
+        Gauge::ROUNDINGS + if matches!(self, Self::Exits(_)) { dynamics.engine.product_roundings() } else { 0 }
     }
 
     /// The most that a unit of mass adds to each part.
@@ -124,13 +117,10 @@ impl Probe<'_> {
     pub(super) fn read(&self, dynamics: &Dynamics<'_>, moment: &Moment) -> Result<Parts> {
         let estimate = if self.reading() == Reading::Instant { &moment.instant } else { &moment.integral };
         let estimate = estimate.as_ref().expect("a moment holds the vectors that its task needs");
-        if let Self::Expectation(values, _) = self {
-            return values.at(dynamics, estimate.as_start());
-        }
-        let sums: [Sum; 2] = dynamics
-            .engine
-            .product(&estimate.vector, [], [], |flows, [], []| self.observe(flows.first, flows.x, flows.inflow))?
-            .into();
+        let sums: [Sum; 2] = match *self {
+            Self::Expectation(values, _) => return values.at(dynamics, estimate.as_start()),
+            Self::Exits(sets) => dynamics.engine.entries(&estimate.vector, sets)?.into(),
+        };
         let computed = sums.map(|sum| rounded(sum.total(), self.roundings(dynamics), dynamics.underflow()));
         let tops = self.tops();
         Ok([0, 1].map(|side| moment.exits.apply(computed[side], tops[side])))
@@ -144,34 +134,4 @@ fn rounded(total: f64, roundings: u64, underflow: f64) -> Bounds {
     }
     let underflow = if underflow > 0.0 { underflow + UNDERFLOW } else { 0.0 };
     Bounds::around(total, add_up(mul_up(total, gamma(roundings + 1)), underflow))
-}
-
-/// The sum of the values whose states are in `set`.
-struct MaskedSum<'a> {
-    set: &'a StateSet,
-    first: u64,
-    values: &'a [f64],
-}
-
-impl Kernel for MaskedSum<'_> {
-    type Output = Sum;
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) -> Sum {
-        let (groups, rest) = self.values.as_chunks::<LANES>();
-        let (mut total, mut state) = (Sum::default(), self.first);
-        for stretch in groups.chunks(STRETCH) {
-            let mut lanes = simd.splat(0.0);
-            for group in stretch {
-                lanes = simd.add(lanes, simd.keep(self.set.lanes(state as i64), simd.pack(*group)));
-                state += LANES as u64;
-            }
-            total.add(simd.unpack(lanes).iter().sum());
-        }
-        rest.iter()
-            .zip(state..)
-            .filter(|(_, state)| self.set.contains(*state))
-            .for_each(|(&value, _)| total.add(value));
-        total
-    }
 }

@@ -19,18 +19,19 @@ const MOST_STATES: u64 = 2048;
 /// Rows added between two looks at the clock.
 const STRETCH: usize = 4096;
 
-/// About how many nanoseconds `square` takes for Λt = `mean`, if the chain is small enough for it.
-pub fn squaring_cost(engine: &Engine, mean: f64) -> Option<f64> {
+/// About how many nanoseconds `square` takes for so many stops up to Λt = `mean`, if the chain is small enough for it.
+pub fn squaring_cost(engine: &Engine, mean: f64, stops: usize) -> Option<f64> {
     let (states, matrix) = (engine.states(), engine.matrix());
     let fits = states <= MOST_STATES && (1e-200..1e200).contains(&matrix.largest_exit_rate());
-    (fits && engine.context().memory.try_reserve(matrix_bytes(engine)).is_some()).then(|| {
+    (fits && engine.context().memory.try_reserve(bytes(engine, stops)).is_some()).then(|| {
         let (n, entries) = (states as f64, (matrix.transitions() + states) as f64);
-        5000.0 + 0.5 * (n + 16.0) * (n * n * (2.0 + mean.max(1.0).log2()) + 30.0 * entries)
+        let levels = 2.0 + mean.max(1.0).log2();
+        5000.0 + 0.5 * (n + 16.0) * (n * (n + stops as f64) * levels + 30.0 * entries)
     })
 }
 
-fn matrix_bytes(engine: &Engine) -> u64 {
-    32 * (engine.states().pow(2) + engine.matrix().transitions()) + 8 * 200 * engine.states()
+fn bytes(engine: &Engine, stops: usize) -> u64 {
+    32 * (engine.states().pow(2) + engine.matrix().transitions()) + 8 * (200 + 2 * stops as u64) * engine.states()
 }
 
 /// Follows the leg by squaring. Fails at the time limit, having nothing to show before the end.
@@ -38,8 +39,8 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     let dynamics = &task.dynamics;
     let (engine, context) = (dynamics.engine, dynamics.engine.context());
     let n = engine.states() as usize;
-    let _held = context.memory.reserve(matrix_bytes(engine) + 16 * (n * leg.stops.len()) as u64, "squaring")?;
-    let duration = leg.stops[leg.stops.len() - 1];
+    let _held = context.memory.reserve(bytes(engine, leg.stops.len()), "squaring")?;
+    let duration = leg.duration();
     let rate = engine.matrix().largest_exit_rate();
     let step = 2f64.powi((0.49 / rate).log2().floor() as i32);
     let levels = (0..).take_while(|&level| step * 2f64.powi(level) <= duration).count() as i32;
@@ -81,7 +82,7 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     while ladder.level < levels {
         let next = if ladder.level + 1 < levels { ladder.matrix.squared(context) } else { Ok(Dense::zeros(0)) };
         let outcome = next.map(|next| ladder.climb(next, leg.stops, step, [operation, underflow]));
-        if record.is_due(2 * n) || (ladder.level == levels && leg.continues) {
+        if record.is_due(2 * n) || (ladder.level == levels && leg.continues()) {
             record.save(&ladder, &[])?;
         }
         outcome?;
@@ -94,7 +95,7 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
     let floor = underflow * f64::from(levels + 1);
     let own = slack.over(mul_up(powers[0].iter().sum(), 1.001)).plus(floor);
     let inherited = leg.start.slack();
-    let mut arrival = Arrival { snapshots: Vec::with_capacity(stops.len()), end: None, late: false };
+    let mut arrival = Arrival { snapshots: Vec::with_capacity(stops.len()), end: None, log: None, late: false };
     for (index, (&time, [x, y])) in leg.stops.iter().zip(stops).enumerate() {
         let estimate = |values: Vec<f64>, slack| -> Result<_> {
             let mut vector = engine.vector()?;
@@ -110,7 +111,7 @@ pub fn square(task: &Task<'_>, leg: Leg<'_>) -> Result<Arrival> {
             integral: integrates.then(|| estimate(y, over_time.after(inherited, time))).transpose()?,
             exits: over_time.over(rate * 1.001).after(inherited, 1.0),
         };
-        let (snapshot, end) = moment.snapshot(task, leg.continues && index + 1 == leg.stops.len())?;
+        let (snapshot, end) = moment.snapshot(task, leg.continues() && index + 1 == leg.stops.len())?;
         arrival.snapshots.push(snapshot);
         arrival.end = end;
     }

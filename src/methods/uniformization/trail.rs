@@ -24,10 +24,10 @@ pub struct Trail {
     dropped: Vec<f64>,
     /// The error so far from states that are faster than the rate.
     pub too_fast: f64,
-    /// Few tiles come near their share of what a step may drop, so the shares are raised by this factor.
-    pub boldness: f64,
-    /// What the steps so far were allowed to drop and did not, in steps.
-    unspent: f64,
+    /// The error so far from entries that were negligible.
+    pub negligible: f64,
+    /// The passes over all states that the steps amount to.
+    pub work: f64,
     /// For each step from `first_watched` on, the two parts of each of `columns` probes.
     series: Vec<[f64; 2]>,
     pub first_watched: usize,
@@ -39,26 +39,20 @@ impl Trail {
     pub fn new(rate: f64, drift: f64, first_watched: usize, columns: usize, steps: usize) -> Self {
         let series = Vec::with_capacity(steps.saturating_sub(first_watched) * columns);
         let (norms, dropped) = (Vec::with_capacity(steps + 1), Vec::with_capacity(steps));
-        Self { rate, drift, norms, dropped, too_fast: 0.0, boldness: 1.0, unspent: 0.0, series, first_watched, columns }
+        Self { rate, drift, norms, dropped, too_fast: 0.0, negligible: 0.0, work: 0.0, series, first_watched, columns }
     }
 
     pub fn steps(&self) -> usize {
         self.dropped.len()
     }
 
-    pub fn push(&mut self, step: &Stepped<Vec<(Sum, Sum)>>, visits: f64) {
-        self.series.extend(step.observed.iter().map(|(first, second)| [first.total(), second.total()]));
+    pub fn push(&mut self, step: &Stepped, visits: f64) {
+        self.series.extend(step.readings.iter().map(|(first, second)| [first.total(), second.total()]));
         self.norms.push(step.kept);
+        self.work += step.share;
         self.dropped.push(step.negligible + step.too_fast);
         self.too_fast += visits * step.too_fast;
-    }
-
-    /// Sets the boldness, up to `most`, once a step has dropped the share `spent` of what it was allowed.
-    pub fn adapt(&mut self, spent: f64, most: f64) {
-        self.unspent += 0.5 - spent;
-        let factor = if spent < 0.25 { 1.05 } else { 0.9 };
-        // A step drops at most half its allowance times the boldness, so the credit never runs out.
-        self.boldness = (self.boldness * factor).min(most).min(2.0 * self.unspent).max(1.0);
+        self.negligible += visits * step.negligible;
     }
 
     /// The logarithm of the factor by which the terms have lately grown in a step.
@@ -74,8 +68,8 @@ impl Trail {
         ahead + mul_up((1.0 - self.drift) * weights.most_visits(terms), self.norms[terms - 1])
     }
 
-    /// The slack at a stop: of the vector and the mass that has left, and of the integral.
-    pub fn slacks(&self, dynamics: &Dynamics<'_>, weights: &Weights, duration: f64) -> [Slack; 2] {
+    /// The slack at a stop: of the vector and the mass that has left, and of the integral. The start had the slack `inherited`.
+    pub fn slacks(&self, dynamics: &Dynamics<'_>, weights: &Weights, duration: f64, inherited: Slack) -> [Slack; 2] {
         let terms = self.steps().min(weights.window().end + 1);
         let norms = &self.norms[..=terms];
         let mean = self.rate * duration;
@@ -88,14 +82,15 @@ impl Trail {
         let unvisited = mul_up(weights.more_visits, norms.iter().sum());
         let left_out = self.truncation(weights, terms) + visited(&self.dropped) + outside + unvisited;
         let underflow = mul_up(4.0 * (terms as f64 + mean) * (1.0 / self.rate).max(1.0), dynamics.underflow());
-        let roundings = dynamics.engine.product_roundings() + 4;
+        let roundings = dynamics.engine.product_roundings();
 
         let (factor, noise, integral_noise) = if self.drift == 1.0 {
             // A rounded exit rate scales the probability of a path by at most exp(λ·2^-53).
-            let relative = gamma(terms as u64 * roundings + mean as u64 + 6);
+            let relative = gamma(terms as u64 * (roundings + 4) + mean as u64 + 6);
             (Slack::new(relative, 0.0, 0.0).factor * Slack::new(weights.relative, 0.0, 0.0).factor, underflow, 0.0)
         } else {
-            let (stepped, summed) = (2.0 * gamma(roundings + 4), weights.relative + gamma(terms as u64 + 4));
+            // Six more roundings touch v[k] in step k, and three touch v[k−1], whose visits are no fewer.
+            let (stepped, summed) = (gamma(roundings + 9), weights.relative + gamma(terms as u64 + 4));
             let noise = left_out + underflow + stepped * visited(norms) + summed * weighted(&|k| weights.at(k), norms);
             (Bounds::exact(1.0), noise, summed * visited(norms))
         };
@@ -103,7 +98,7 @@ impl Trail {
         let missing = if self.drift == 1.0 { noise + left_out } else { noise };
         let slack = Slack { factor, surplus: padded(noise), missing: padded(missing) };
         let more = padded(div_up(integral_noise + unvisited, self.rate) + underflow);
-        [slack, slack.over(duration).plus(more)]
+        [slack.after(inherited, 1.0), slack.over(duration).plus(more).after(inherited, duration)]
     }
 
     /// Reads a watched probe from its column of the series.

@@ -1,16 +1,20 @@
 //! The two vectors of an expansion, stepped in the norm of their dynamics.
 
-use super::{Dynamics, Probe, Slack, Start};
-use crate::engine::{Iterates, Max, Observe, Recurrence, Stepped, Sum, Vector};
+use super::Dynamics;
+use crate::engine::{Gauge, Iterates, Max, Recurrence, Shortcuts, Stepped, Vector};
 use crate::error::Result;
+use crate::simd::LANES;
+use std::sync::Arc;
 
 /// The numbers in one step: next = (x·(Q + rate·I))·gain − memory·previous.
 pub struct Coefficients {
     pub rate: f64,
     pub gain: f64,
     pub memory: f64,
-    /// The norm of what may be dropped for being small.
+    /// The most that may be dropped for being small, in the norm.
     pub negligible: f64,
+    /// As in `Recurrence`.
+    pub is_long: bool,
 }
 
 pub struct Walk<'a> {
@@ -20,60 +24,48 @@ pub struct Walk<'a> {
     pub norm: f64,
 }
 
-/// The largest exit rate of a state that starts with more than `least` mass, and of any that moves.
-pub fn exit_rates(dynamics: &Dynamics<'_>, start: Start<'_>, least: f64) -> Result<[f64; 2]> {
+/// The largest exit rate of a state that holds something at the start, and of any that moves.
+pub fn exit_rates(dynamics: &Dynamics<'_>, start: &Vector) -> Result<[f64; 2]> {
     let Dynamics { engine, moving, .. } = *dynamics;
-    let (held, any): (Max, Max) = engine.visit([&start.load(dynamics)?], [], |tile, [x], []| {
-        let largest = |counts: &dyn Fn(u64) -> bool| {
-            Max(tile.columns().filter(|&state| counts(state)).map(|state| tile.exit_rate(state)).fold(0.0, f64::max))
-        };
-        let holds_mass = tile.columns().fold(false, |any, state| any | (x.at(state) > least));
-        let held = if holds_mass { largest(&|state| x.at(state) > least) } else { Max(0.0) };
-        Ok((held, moving.map_or(Max(engine.matrix().largest_exit_rate()), |set| largest(&|state| set.contains(state)))))
-    })?;
+    let (held, any): (Max, Max) = engine.zip_exits(
+        start,
+        #[inline(always)]
+        |first, x, exits| {
+            let mut largest = [[0f64; LANES]; 2];
+            for (at, (x, exits)) in x.chunks(LANES).zip(exits.chunks(LANES)).enumerate() {
+                let moves = moving.map_or(u8::MAX, |set| set.lanes((first + (at * LANES) as u64) as i64));
+                for (lane, (&x, &exit)) in x.iter().zip(exits).enumerate() {
+                    largest[0][lane] = largest[0][lane].max(if x != 0.0 { exit } else { 0.0 });
+                    largest[1][lane] = largest[1][lane].max(if moves >> lane & 1 != 0 { exit } else { 0.0 });
+                }
+            }
+            Ok(largest.map(|lanes| Max(lanes.into_iter().fold(0.0, f64::max))).into())
+        },
+    )?;
     Ok([held.0, any.0])
 }
 
 impl<'a> Walk<'a> {
-    /// Also gives the slack of its first vector, which lacks the mass in states faster than `rate`.
-    pub fn new(dynamics: Dynamics<'a>, start: Start<'_>, rate: f64) -> Result<(Self, Slack)> {
-        let engine = dynamics.engine;
-        let mut first = start.load(&dynamics)?;
-        let mut dropped = Sum::default();
-        if rate < engine.matrix().largest_exit_rate() && !dynamics.backward {
-            dropped = engine.visit([], [&mut first], |tile, [], [x]| {
-                let mut dropped = Sum::default();
-                if x.iter().fold(false, |any, &value| any | (value != 0.0)) {
-                    let fast = x.iter_mut().zip(tile.columns()).filter(|(_, state)| tile.exit_rate(*state) > rate);
-                    fast.for_each(|(value, _)| dropped.add(std::mem::take(value)));
-                }
-                Ok(dropped)
-            })?;
-        }
-        let slack = Slack::new(0.0, 0.0, 2.0 * dropped.total()).after(start.slack(), 1.0);
-        Ok((Self { dynamics, iterates: engine.iterates(first)?, norm: start.norm(&dynamics)?.upper }, slack))
+    /// From the vector `first`, which has at most this norm.
+    pub fn new(dynamics: Dynamics<'a>, first: Vector, norm: f64, shortcuts: Arc<Shortcuts>) -> Result<Self> {
+        Ok(Self { dynamics, iterates: dynamics.engine.iterates(first, shortcuts)?, norm })
     }
 
-    /// Adds the previous and the current vector to `sums`, reads `probes` from the current one, and steps.
+    /// Reads `gauges` from the current vector, steps, and adds the last three vectors to `sums`.
     pub fn step(
         &mut self,
-        &Coefficients { rate, gain, memory, negligible }: &Coefficients,
-        sums: Vec<(&mut Vector, [f64; 2])>,
-        probes: &[Probe<'_>],
-    ) -> Result<Stepped<Vec<(Sum, Sum)>>> {
+        &Coefficients { rate, gain, memory, negligible, is_long }: &Coefficients,
+        sums: Vec<(&mut Vector, [f64; 3])>,
+        gauges: &[Gauge<'_>],
+    ) -> Result<Stepped> {
         let Dynamics { engine, moving, backward } = self.dynamics;
-        let sharers = if backward { 1 } else { engine.matrix().tiling().tiles() };
-        let recurrence =
-            Recurrence { rate, gain, memory, moving, hold: backward, negligible: negligible / (2 * sharers) as f64 };
-        let observe =
-            |first, x: &[f64], inflow: &[f64]| probes.iter().map(|probe| probe.observe(first, x, inflow)).collect();
-        let observe = (!probes.is_empty()).then_some(&observe as Observe<'_, Vec<(Sum, Sum)>>);
-        let mut stepped = engine.recur(&recurrence, &mut self.iterates, sums, observe)?;
-        stepped.observed.resize(probes.len(), Default::default());
+        let floor = if backward { negligible } else { negligible / engine.states() as f64 };
+        let recurrence = Recurrence { rate, gain, memory, moving, hold: backward, floor, is_long };
+        let mut stepped = engine.recur(&recurrence, &mut self.iterates, sums, gauges)?;
         if backward {
             // Only rounding can raise the largest entry, and no run is long enough to double it.
             stepped.kept = stepped.kept.min(2.0 * self.norm);
-            stepped.negligible = stepped.negligible.min(negligible);
+            stepped.negligible = stepped.negligible.min(floor);
         }
         Ok(stepped)
     }
