@@ -194,7 +194,7 @@ fn distributions_are_written_as_csv_and_npy() {
     let rows: Vec<Vec<_>> = csv.lines().map(|line| line.split(',').collect()).collect();
     assert_eq!(
         [&rows[0][..], &rows[1][..2], &rows[2][..2]],
-        [&["working", "t=0", "t=0.5"][..], &["false", "0.0"], &["true", "1.0"]]
+        [&["working", "t=0", "t=0.5"][..], &["false", "0"], &["true", "1"]]
     );
     assert!((rows[1][2].parse::<f64>().unwrap() - down_at(0.5)).abs() < 1e-6);
 
