@@ -2,8 +2,8 @@
 //! and with blocks and vectors on disk.
 
 use ctmc::context::{Budget, Context};
-use ctmc::engine::{Direction, Engine, Recurrence, Source, StateSet, Sum, Sweep, Vector, sum};
-use ctmc::simd::Level;
+use ctmc::engine::{Direction, Engine, Recurrence, Source, StateSet, Sum, Sweep, Swept, Vector, sum};
+use ctmc::simd::{Kernel, LANES, Level, Simd};
 use ctmc::store::{ColumnReader, ColumnSource, Columns, Matrix, Run, Tiling};
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -163,6 +163,30 @@ fn check_kernels(rng: &mut Rng, chain: &Chain, engine: &Engine, on_disk: bool) {
         engine.write(&mut y, 0, &start).unwrap();
         engine.sweep(&Sweep { direction, ..sweep }, &mut y).unwrap();
         assert_close(engine, &y, &expected);
+
+        engine.write(&mut y, 0, &start).unwrap();
+        let watch = |Swept { first, before, after, input }: Swept<'_>| {
+            let old = &start[first as usize..][..after.len()];
+            assert_eq!((&before[..after.len()], input), (old, Some(old)));
+            sum(after)
+        };
+        let seen = engine.sweep_watched(&Sweep { direction, ..sweep }, &mut y, &|_| true, Some(&x), watch).unwrap();
+        approx::assert_relative_eq!(seen.total(), expected.iter().sum(), max_relative = 1e-10);
+    }
+}
+
+#[test]
+fn half_a_double_keeps_its_sign_its_exponent_and_twenty_bits() {
+    struct Halved([f64; LANES]);
+    impl Kernel for Halved {
+        type Output = [f64; LANES];
+        fn run<S: Simd>(self, simd: S) -> [f64; LANES] {
+            simd.unpack(simd.widen(simd.narrow(simd.pack(self.0))))
+        }
+    }
+    let values = [0.0, 1.0, -0.1, 1e300, -1e-300, 3.0, 1.0 / 3.0, -7.7];
+    for level in Level::available() {
+        assert_eq!(level.run(Halved(values)), values.map(|value| f64::from_bits(value.to_bits() >> 32 << 32)));
     }
 }
 

@@ -3,6 +3,7 @@
 use super::elementwise::tasks;
 use super::exchange::Exchange;
 use super::halo::Halo;
+use super::lookahead::Lookahead;
 use super::pass::{Pass, TileWork, lock};
 use super::schedule::{Order, Schedule};
 use super::supply::Supply;
@@ -38,6 +39,8 @@ pub struct Driver {
     pub tasks: Vec<Range<u64>>,
     pub workers: usize,
     pub workspaces: Workspaces,
+    /// Made by the first sweep.
+    pub lookahead: OnceLock<Option<Lookahead>>,
     pub passes: AtomicU64,
     /// Loops that will save their state before they heed a cancellation.
     pub resumables: AtomicU64,
@@ -87,6 +90,7 @@ impl Driver {
             halo,
             workers: workers as usize,
             workspaces: Workspaces::default(),
+            lookahead: OnceLock::new(),
             passes: AtomicU64::new(0),
             resumables: AtomicU64::new(0),
             buffers: buffers as usize,

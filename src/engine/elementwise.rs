@@ -124,8 +124,8 @@ impl Engine {
     }
 
     /// Runs `work(first, outputs, inputs)` on matching pieces of the vectors, on all threads, and
-    /// merges what it returns in a fixed order. Pieces hold at most `MAX_TILE` states. A closure
-    /// marked `#[inline(always)]` is compiled for the processor's widest vectors.
+    /// merges what it returns in a fixed order. Pieces hold at most `MAX_TILE` states, and are the same in every call.
+    /// A closure marked `#[inline(always)]` is compiled for the processor's widest vectors.
     pub fn zip<const M: usize, const N: usize, T: Tally>(
         &self,
         mut outputs: [&mut Vector; M],

@@ -3,15 +3,16 @@
 use super::elementwise::{inputs_of, outputs_of};
 use super::exchange::Exchange;
 use super::kernel::{Product, Relax};
+use super::lookahead::{Fetcher, Lookahead};
 use super::pass::lock;
 use super::schedule::Order;
 use super::tally::Tallies;
-use super::vector::with_pieces;
+use super::vector::{Shared, with_pieces};
 use super::window::Window;
 use super::workspace::Workspace;
-use super::{Direction, Engine, Gathered, Source, Sweep, Tally, Vector};
+use super::{Direction, Engine, Gathered, Source, Sweep, Swept, Tally, Vector};
 use crate::error::Result;
-use crate::simd::vectorised;
+use crate::simd::{LANES, vectorised};
 use crate::store::{Sliced, Tile};
 use std::ops::Range;
 use std::sync::Mutex;
@@ -35,6 +36,9 @@ pub(super) type TileStep<'a, T> =
 /// Takes a tile's states.
 type Wanted<'a> = dyn Fn(Range<u64>) -> bool + Sync + 'a;
 
+/// Takes a tile's index, and what the sweep did there.
+type Watcher<'a> = dyn Fn(usize, Swept<'_>) + Sync + 'a;
+
 impl Engine {
     /// One Gauss-Seidel sweep: a fixed linear map, except on tiles with no structure,
     /// which may see either value of a tile that another thread is sweeping.
@@ -49,32 +53,81 @@ impl Engine {
     }
 
     /// `sweep`, over the tiles that are `wanted`. It counts as that part of a pass.
-    pub fn sweep_where(&self, sweep: &Sweep<'_>, mut x: &mut Vector, wanted: &Wanted<'_>) -> Result<()> {
-        let x = self.share_all_mut(std::slice::from_mut(&mut x))[0];
-        let source = match sweep.source {
-            Source::None => Vec::new(),
-            Source::Flow { vector, .. } | Source::Level { vector, .. } => self.share_all(&[vector]),
+    pub fn sweep_where(&self, sweep: &Sweep<'_>, x: &mut Vector, wanted: &Wanted<'_>) -> Result<()> {
+        self.relax(sweep, x, wanted, None, None)
+    }
+
+    /// `sweep_where`, which shows `watch` each tile as it is done, and merges what that returns.
+    pub fn sweep_watched<T: Tally>(
+        &self,
+        sweep: &Sweep<'_>,
+        x: &mut Vector,
+        wanted: &Wanted<'_>,
+        input: Option<&Vector>,
+        watch: impl Fn(Swept<'_>) -> T + Sync,
+    ) -> Result<T> {
+        let tallies = Tallies::new(self.matrix().tiling().tiles());
+        let watcher = |tile, swept: Swept<'_>| {
+            let tally = vectorised(
+                #[inline(always)]
+                || watch(swept),
+            );
+            tallies.add(tile, tally);
         };
+        self.relax(sweep, x, wanted, input, Some(&watcher))?;
+        self.total(tallies.total())
+    }
+
+    fn relax(
+        &self,
+        sweep: &Sweep<'_>,
+        mut x: &mut Vector,
+        wanted: &Wanted<'_>,
+        input: Option<&Vector>,
+        watcher: Option<&Watcher<'_>>,
+    ) -> Result<()> {
+        let x = self.share_all_mut(std::slice::from_mut(&mut x))[0];
+        // The source comes first, and the watcher's input last. Often they are the same.
+        let mut inputs = match sweep.source {
+            Source::None => Vec::new(),
+            Source::Flow { vector, .. } | Source::Level { vector, .. } => vec![vector],
+        };
+        inputs.extend(input);
+        inputs.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        let inputs = self.share_all(&inputs);
         let exchange =
             self.halo().map(|halo| Exchange::within(halo, std::slice::from_ref(&x), Some(sweep.direction), wanted));
         // Those of all ranks, since the passes steer the methods.
         let tiling = self.matrix().tiling();
         let skipped = (0..tiling.tiles()).map(|tile| tiling.columns(tile)).filter(|states| !wanted(states.clone()));
         self.skipped.fetch_add(skipped.map(|states| states.end - states.start).sum(), Ordering::Relaxed);
-        let expect_reads = |descending| source.iter().chain([&x]).for_each(|vector| vector.expect_reads(descending));
+        let lookahead = self.driver.lookahead.get_or_init(|| Lookahead::new(&self.context().memory, self.matrix()));
+        let expect_reads = |descending| inputs.iter().chain([&x]).for_each(|vector| vector.expect_reads(descending));
         expect_reads(sweep.direction == Direction::Backward);
         self.driver.prepare(Order::Wavefront(sweep.direction)).run(exchange.as_ref(), &|_, tile, workspace| {
             if !wanted(tile.columns()) {
                 return Ok(());
             }
-            let operands = workspace.windows[0].operands(tile, x)?;
-            // SAFETY: the source is borrowed. The schedule keeps other threads from this tile of x.
-            unsafe {
-                with_pieces(&tile.columns(), (&[], &source), &mut workspace.copies, &mut |_, source| {
-                    self.level.run(Relax { operands, sweep, source: source.first().copied().unwrap_or_default() });
-                    Ok(())
-                })
-            }?;
+            let Workspace { windows, copies, inflow: before, .. } = workspace;
+            let fetcher = match (lookahead, x) {
+                (Some(ahead), Shared::Memory(origin, _)) => {
+                    ahead.after(tile, sweep.direction, origin, &mut windows[0].hulls)
+                }
+                _ => Fetcher::default(),
+            };
+            let operands = windows[0].operands(tile, x)?;
+            let before = room(before, watcher.map_or(0, |_| tile.width().next_multiple_of(LANES)));
+            let mut relax = |_: &mut [&mut [f64]], inputs: &[&[f64]]| {
+                let source = inputs.first().copied().unwrap_or_default();
+                self.level.run(Relax { operands, sweep, source, before, fetcher });
+                if let Some(watcher) = watcher {
+                    let (first, input) = (tile.columns().start, input.and(inputs.last().copied()));
+                    watcher(tile.index(), Swept { first, before, after: operands.piece(), input });
+                }
+                Ok(())
+            };
+            // SAFETY: the inputs are borrowed. The schedule keeps other threads from this tile of x.
+            unsafe { with_pieces(&tile.columns(), (&[], &inputs), copies, &mut relax) }?;
             x.put_back(tile.columns().start, operands.piece())
         })?;
         expect_reads(false);
@@ -106,10 +159,7 @@ impl Engine {
     fn flows<'a>(&self, tile: Tile<'a>, x: &'a Vector, workspace: &'a mut Workspace) -> Result<Flows<'a>> {
         let Workspace { windows, inflow, exit, .. } = workspace;
         let operands = windows[0].operands(tile, x.share_checked(self.states()))?;
-        let [inflow, exit] = [inflow, exit].map(|buffer| {
-            buffer.resize(buffer.len().max(tile.width()), 0.0);
-            &mut buffer[..tile.width()]
-        });
+        let [inflow, exit] = [inflow, exit].map(|buffer| room(buffer, tile.width()));
         self.level.run(Product { operands, inflow, exit });
         Ok(Flows { first: tile.columns().start, x: operands.piece(), inflow, exit })
     }
@@ -193,4 +243,11 @@ impl Engine {
         self.apart(|| pass.run(exchange.as_ref(), &work))?;
         self.total(tallies.total())
     }
+}
+
+/// So many entries of `buffer` from the start of a cache line, since stores that span two are slow.
+fn room(buffer: &mut Vec<f64>, length: usize) -> &mut [f64] {
+    buffer.resize(buffer.len().max(length + LANES), 0.0);
+    let start = buffer.as_ptr().align_offset(8 * LANES) % LANES;
+    &mut buffer[start..start + length]
 }

@@ -33,3 +33,13 @@ pub struct Sweep<'a> {
     /// SOR's ω: the new value is ω · update + (1 − ω) · old.
     pub relaxation: Option<f64>,
 }
+
+/// What a sweep has just done to consecutive states, from `first` on.
+pub struct Swept<'a> {
+    pub first: u64,
+    /// The old values, in room that the watcher may use. There may be more of them than states.
+    pub before: &'a mut [f64],
+    pub after: &'a [f64],
+    /// Their piece of the vector that the watcher asked for.
+    pub input: Option<&'a [f64]>,
+}

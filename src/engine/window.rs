@@ -18,11 +18,14 @@ struct Stretch {
     place: usize,
 }
 
+/// For each offset of a block, the first and last slice of a tile that has it.
+pub type Hulls = Vec<(u16, u16)>;
+
 #[derive(Default)]
 pub struct Window {
     stretches: Vec<Stretch>,
-    /// For each offset of the block, the first and last slice of the tile that has it.
-    hulls: Vec<(u16, u16)>,
+    rows_read: Vec<Range<i64>>,
+    pub hulls: Hulls,
     /// The block's offsets and rows, as they are in the copy.
     offsets: Vec<i64>,
     rows: Vec<u32>,
@@ -110,36 +113,11 @@ impl Window {
 
     /// Finds the stretches, and returns their total length.
     fn lay_out(&mut self, tile: Tile<'_>) -> usize {
-        let Sliced { slices, patterns, groups, offsets, .. } = tile.sliced();
-        let column = |slice: usize| tile.columns().start as i64 + (slice * LANES) as i64;
-        self.hulls.clear();
-        self.hulls.resize(offsets.len(), (u16::MAX, 0));
-        for (at, slice) in (0..).zip(slices) {
-            for group in &groups[patterns[usize::from(slice.pattern)].range()] {
-                let hull = &mut self.hulls[group.offset()];
-                *hull = (hull.0.min(at), at);
-            }
-        }
+        stretches(tile, &mut self.hulls, 0, &mut self.rows_read);
         self.stretches.clear();
-        let mut add = |rows| self.stretches.push(Stretch { rows, place: 0 });
-        add(column(0) - LANES as i64..column(slices.len() + 1));
-        for (&(first, last), offset) in self.hulls.iter().zip(offsets).filter(|(hull, _)| hull.0 <= hull.1) {
-            add(column(first.into()) + offset..column(usize::from(last) + 1) + offset);
-        }
-        if tile.plain().is_some() {
-            tile.for_each_entry(|row, _, _| add(row as i64..row as i64 + 1));
-        }
-        self.stretches.sort_unstable_by_key(|stretch| stretch.rows.start);
-        self.stretches.dedup_by(|next, kept| {
-            let overlaps = next.rows.start <= kept.rows.end;
-            if overlaps {
-                kept.rows.end = kept.rows.end.max(next.rows.end);
-            }
-            overlaps
-        });
-        self.stretches.iter_mut().fold(0, |place, stretch| {
-            stretch.place = place;
-            place + (stretch.rows.end - stretch.rows.start) as usize
+        self.rows_read.iter().fold(0, |place, rows| {
+            self.stretches.push(Stretch { rows: rows.clone(), place });
+            place + (rows.end - rows.start) as usize
         })
     }
 
@@ -162,4 +140,34 @@ impl Window {
             }
         }
     }
+}
+
+/// Finds ascending stretches of rows, more than `gap` apart, that hold all that a kernel loads for `tile`.
+pub fn stretches(tile: Tile<'_>, hulls: &mut Hulls, gap: i64, rows: &mut Vec<Range<i64>>) {
+    let Sliced { slices, patterns, groups, offsets, .. } = tile.sliced();
+    let column = |slice: usize| tile.columns().start as i64 + (slice * LANES) as i64;
+    hulls.clear();
+    hulls.resize(offsets.len(), (u16::MAX, 0));
+    for (at, slice) in (0..).zip(slices) {
+        for group in &groups[patterns[usize::from(slice.pattern)].range()] {
+            let hull = &mut hulls[group.offset()];
+            *hull = (hull.0.min(at), at);
+        }
+    }
+    rows.clear();
+    rows.push(column(0) - LANES as i64..column(slices.len() + 1));
+    for (&(first, last), offset) in hulls.iter().zip(offsets).filter(|(hull, _)| hull.0 <= hull.1) {
+        rows.push(column(first.into()) + offset..column(usize::from(last) + 1) + offset);
+    }
+    if tile.plain().is_some() {
+        tile.for_each_entry(|row, _, _| rows.push(row as i64..row as i64 + 1));
+    }
+    rows.sort_unstable_by_key(|rows| rows.start);
+    rows.dedup_by(|next, kept| {
+        let joins = next.start <= kept.end + gap;
+        if joins {
+            kept.end = kept.end.max(next.end);
+        }
+        joins
+    });
 }

@@ -32,6 +32,10 @@ pub trait Simd: Copy {
     fn window(self, low: Self::Lanes, high: Self::Lanes, start: usize) -> Self::Lanes;
     fn pack(self, values: [f64; LANES]) -> Self::Lanes;
     fn unpack(self, a: Self::Lanes) -> [f64; LANES];
+    /// The doubles whose upper halves these are.
+    fn widen(self, halves: [u32; LANES]) -> Self::Lanes;
+    /// The upper half of each lane: its sign, its exponent and 20 bits more.
+    fn narrow(self, a: Self::Lanes) -> [u32; LANES];
 
     #[inline(always)]
     fn splat(self, value: f64) -> Self::Lanes {
@@ -118,6 +122,17 @@ pub fn fetch_line<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Asks for the cache line at `address` in the second-level cache. The address need not be valid.
+#[inline(always)]
+pub fn fetch_later<T>(address: *const T) {
+    // SAFETY: as for `claim_line`.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     let _ = address;
 }

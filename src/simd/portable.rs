@@ -65,6 +65,16 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    fn widen(self, halves: [u32; LANES]) -> Lanes {
+        from_fn(|k| f64::from_bits(u64::from(halves[k]) << 32))
+    }
+
+    #[inline(always)]
+    fn narrow(self, a: Lanes) -> [u32; LANES] {
+        from_fn(|k| (a[k].to_bits() >> 32) as u32)
+    }
+
+    #[inline(always)]
     fn unpack(self, a: Lanes) -> Lanes {
         a
     }

@@ -87,6 +87,20 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn widen(self, halves: [u32; LANES]) -> __m512d {
+        unsafe {
+            _mm512_castsi512_pd(_mm512_slli_epi64::<32>(_mm512_cvtepu32_epi64(transmute::<[u32; LANES], __m256i>(
+                halves,
+            ))))
+        }
+    }
+
+    #[inline(always)]
+    fn narrow(self, a: __m512d) -> [u32; LANES] {
+        unsafe { transmute(_mm512_cvtepi64_epi32(_mm512_srli_epi64::<32>(_mm512_castpd_si512(a)))) }
+    }
+
+    #[inline(always)]
     fn unpack(self, a: __m512d) -> [f64; LANES] {
         unsafe { transmute(a) }
     }
@@ -195,6 +209,25 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn pack(self, values: [f64; LANES]) -> Pair {
         unsafe { transmute(values) }
+    }
+
+    #[inline(always)]
+    fn widen(self, halves: [u32; LANES]) -> Pair {
+        unsafe {
+            let [low, high] = transmute::<[u32; LANES], [__m128i; 2]>(halves);
+            transmute([
+                _mm256_slli_epi64::<32>(_mm256_cvtepu32_epi64(low)),
+                _mm256_slli_epi64::<32>(_mm256_cvtepu32_epi64(high)),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn narrow(self, a: Pair) -> [u32; LANES] {
+        unsafe {
+            let odd = _mm256_shuffle_ps::<0b11_01_11_01>(_mm256_castpd_ps(a[0]), _mm256_castpd_ps(a[1]));
+            transmute(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_castps_pd(odd)))
+        }
     }
 
     #[inline(always)]

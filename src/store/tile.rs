@@ -73,6 +73,12 @@ impl<'a> Tile<'a> {
         self.head.width as usize
     }
 
+    /// The tile after this one, or before it, if that is in the same block.
+    pub fn neighbour(&self, after: bool) -> Option<Self> {
+        let index = if after { self.index + 1 } else { self.index.checked_sub(1)? };
+        Some(Self { head: *self.block.tiles.get(index.checked_sub(self.block.first_tile)?)?, index, ..*self })
+    }
+
     /// A plain tile has slices too, for its exit rates.
     #[inline]
     pub fn sliced(&self) -> Sliced<'a> {

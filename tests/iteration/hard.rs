@@ -46,6 +46,17 @@ fn a_long_tail_with_no_mass_is_left_out_of_most_sweeps() {
 }
 
 #[test]
+fn a_tail_that_drains_against_the_main_flow_is_swept_both_ways() {
+    // The traffic goes round forward. Each level above the first holds a millionth of the one before.
+    let ring = Chain { states: 5, rates: (0..5).map(|state| (state, (state + 1) % 5, 1.0)).collect() };
+    let engine = Chain::queue(400, 1e-4, 100.0).beside(&ring).beside(&ring).beside(&ring).beside(&ring).engine();
+    let answer = share(&engine, goal(Method::Auto, 1e-6), |state| state % 5 == 0);
+    assert_answers(&answer, &[0.2], 1e-6);
+    assert_eq!(answer.method, "gauss-seidel");
+    assert!(engine.passes() < 200, "{}", engine.passes());
+}
+
+#[test]
 fn transient_states_have_exactly_no_share() {
     let engine = Chain::line(5, |level| (1.0, f64::from(level != 3))).with_traffic().engine();
     for method in METHODS {

@@ -15,11 +15,20 @@ fn vector(engine: &Engine, entry: impl Fn(u64) -> f64) -> Vector {
 
 /// The proved error of each entry of `x`, with state 0 as the reference.
 fn errors(engine: &Engine, x: impl Fn(u64) -> f64, w: impl Fn(u64) -> f64) -> Vec<f64> {
+    errors_with(engine, x, w, None)
+}
+
+/// `errors`, with weights that follow the residual if its `unit` is given as a multiple of the mean.
+fn errors_with(engine: &Engine, x: impl Fn(u64) -> f64, w: impl Fn(u64) -> f64, unit: Option<f64>) -> Vec<f64> {
     let inlets = [Inlet { state: 0, share: 1.0, class: 0 }];
     let system = System { engine, active: None, inlets: &inlets, shares: 1.0, referenced: true, restarts: false };
-    let (x, mut w) = (vector(engine, x), vector(engine, w));
-    let defect = system.defect(&x, &Right::default(), Scale { vector: None, floor: Floor::flat(0.0) }, 0.0).unwrap();
-    let radius = proof::radius(system, &x, Floor::flat(0.0), defect, &mut w).unwrap();
+    let (mut levels, x, w) = (vector(engine, &x), vector(engine, &x), vector(engine, w));
+    let (right, floor) = (Right::default(), Floor::flat(0.0));
+    let mut defect = system.defect(&x, &right, Scale { vector: None, floor }, 0.0).unwrap();
+    if let Some(unit) = unit {
+        defect.size = system.envelop(&x, &right, (floor, unit * defect.mean), &mut levels).unwrap().0;
+    }
+    let radius = proof::radius(system, &levels, 0.0, defect, &w).unwrap();
     entries(engine, &w).iter().map(|w| if radius.is_finite() { radius * w } else { radius }).collect()
 }
 
@@ -47,6 +56,18 @@ fn a_wrong_vector_gets_bounds_as_wide_as_its_error() {
             assert!(error >= x(state) - 1.0, "state {state} of a vector that is {size} wrong");
         }
     }
+}
+
+#[test]
+fn weights_that_follow_the_residual_give_narrower_bounds_that_still_hold() {
+    let engine = Chain::queue(TOP, 1.0, 1.0).engine();
+    // Only states 1 and 2 have a residual. The mean is 1/20 of theirs, so that u is 22 there, and at most 2 elsewhere.
+    let x = |state| if state >= 2 { 1.0 + 1e-6 } else { 1.0 };
+    let w = |state: u64| parabola(state) + 20.0 * (state.min(1) + state.min(2)) as f64;
+    let (plain, shaped) = (errors(&engine, x, parabola), errors_with(&engine, x, w, Some(1.0)));
+    assert!((0..).zip(&shaped).all(|(state, &error)| error >= x(state) - 1.0), "{shaped:?}");
+    assert!(shaped[TOP as usize] < plain[TOP as usize] / 5.0, "{shaped:?} against {plain:?}");
+    assert!(errors_with(&engine, x, parabola, Some(1.0))[TOP as usize] > plain[TOP as usize] / 2.0);
 }
 
 #[test]

@@ -10,35 +10,21 @@ use crate::engine::{Engine, Source, Sum, Vector, sum};
 use crate::error::Result;
 use crate::methods::linear::{Defect, Floor, Right, Scale, System};
 
-/// The factor δ/c, or infinity if `w` proves nothing. `defect` is that of `x` against `floor`.
-/// This first makes `w` zero on references and inactive states, and nowhere negative.
-pub fn radius(system: System<'_>, x: &Vector, floor: Floor, defect: Defect, w: &mut Vector) -> Result<f64> {
-    shift(system, Partition(None), &[0.0], x, w)?;
-    radius_of_shifted(system, &raise(system.engine, x, floor, system.engine.vector()?)?, 0.0, defect, w)
-}
-
 /// Fills `raised` with the very doubles that the defect of `x` was measured against.
-pub(super) fn raise(engine: &Engine, x: &Vector, floor: Floor, mut raised: Vector) -> Result<Vector> {
+pub(super) fn raise(engine: &Engine, x: &Vector, floor: Floor, raised: &mut Vector) -> Result<()> {
     engine.zip(
-        [&mut raised],
+        [raised],
         [x],
         #[inline(always)]
         |_, [raised], [x]| {
             raised.iter_mut().zip(x).for_each(|(raised, &x)| *raised = floor.raise(x));
             Ok(())
         },
-    )?;
-    Ok(raised)
+    )
 }
 
-/// `radius`, for u = (levels + floor) · d and a `w` that comes from `shift`.
-pub(super) fn radius_of_shifted(
-    system: System<'_>,
-    levels: &Vector,
-    floor: f64,
-    defect: Defect,
-    w: &Vector,
-) -> Result<f64> {
+/// The factor δ/c, or infinity if `w` proves nothing. `defect` is that of x against u = (levels + floor) · d.
+pub fn radius(system: System<'_>, levels: &Vector, floor: f64, defect: Defect, w: &Vector) -> Result<f64> {
     let weights = Right { source: Source::Level { vector: levels, floor }, ..Right::default() };
     let check = system.defect(w, &weights, Scale { vector: Some(levels), floor: Floor::flat(floor) }, f64::INFINITY)?;
     let c = add_down(1.0, -check.surplus);

@@ -190,7 +190,7 @@ pub fn pursue(
     // Each study has made its x. The proof adds w, and a distribution one more.
     engine.require_room(1 + usize::from(goal.distribution) + solver.required_vectors())?;
     let started = engine.passes();
-    solver.pass_limit = started + FIRST_PASS_LIMIT;
+    (solver.pass_limit, solver.wary) = (started + FIRST_PASS_LIMIT, true);
     // Under a time limit a rough proof comes first, so that there are bounds to report.
     let tolerance = if engine.context().deadline.is_some() { 0.02 } else { goal.precision / 2.5 };
     let mut tuning = Tuning::new(Aim { tolerance, floor }, goal.precision);
@@ -223,7 +223,8 @@ pub fn pursue(
         let spent = engine.passes() - started;
         let learnt = unless_late(study.reconsider(&mut solver, Some(trouble)))?;
         if matches!(trouble, Trouble::Slow(_)) {
-            solver.pass_limit = engine.passes() + if learnt { FIRST_PASS_LIMIT / 2 } else { 2 * spent };
+            let limit = engine.passes() + if learnt { FIRST_PASS_LIMIT / 2 } else { 2 * spent };
+            (solver.pass_limit, solver.wary) = (limit.max(solver.pass_limit), solver.wary && learnt);
         }
         if learnt || matches!(trouble, Trouble::Suspect(_)) {
             continue;

@@ -97,8 +97,12 @@ impl<'a> Region<'a> {
         let mut round = Round::default();
         let mut next = 0;
         while let Some(excursion) = self.excursions.get_mut(next) {
-            let trouble = excursion.improve(solver, aim)?;
-            let error = excursion.error;
+            let started = self.engine.passes();
+            let (trouble, error) = (excursion.improve(solver, aim)?, excursion.error);
+            if trouble.is_none() && !self.references.is_empty() {
+                // The next excursion is likely to need as long.
+                solver.pass_limit = solver.pass_limit.max(self.engine.passes() + 2 * (self.engine.passes() - started));
+            }
             if let Some(state) = trouble.and_then(Trouble::suspect)
                 && self.divisible
             {

@@ -6,6 +6,7 @@
 
 mod scattered;
 
+use super::lookahead::Fetcher;
 use super::sweep::{Direction, Source, Sweep};
 use super::tally::Sum;
 use crate::simd::{Kernel, LANES, Simd, claim_line, fetch_line};
@@ -200,6 +201,9 @@ pub(super) struct Relax<'a> {
     pub sweep: &'a Sweep<'a>,
     /// The tile's piece of the source's vector.
     pub source: &'a [f64],
+    /// Takes each slice's old values, if it has room for them.
+    pub before: &'a mut [f64],
+    pub fetcher: Fetcher<'a>,
 }
 
 impl Kernel for Relax<'_> {
@@ -207,20 +211,28 @@ impl Kernel for Relax<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        match self.sweep.direction {
-            Direction::Forward => self.sweep::<S, true>(simd),
-            Direction::Backward => self.sweep::<S, false>(simd),
+        let (Operands { first, width, plain, .. }, sweep) = (self.operands, self.sweep);
+        let injections = between(sweep.injections, first, width);
+        // Most tiles have a loop of their own, with fewer values to keep in registers.
+        let usual = plain.is_none() && injections.is_empty() && sweep.active.is_none() && sweep.relaxation.is_none();
+        match (sweep.direction, usual) {
+            (Direction::Forward, true) => self.sweep::<S, true, true>(simd, &[]),
+            (Direction::Backward, true) => self.sweep::<S, false, true>(simd, &[]),
+            (Direction::Forward, false) => self.sweep::<S, true, false>(simd, injections),
+            (Direction::Backward, false) => self.sweep::<S, false, false>(simd, injections),
         }
     }
 }
 
 impl Relax<'_> {
     #[inline(always)]
-    fn sweep<S: Simd, const FORWARD: bool>(self, simd: S) {
-        let Self { operands, sweep, source } = self;
-        let Sweep { source: kind, active, relaxation, injections, .. } = *sweep;
+    fn sweep<S: Simd, const FORWARD: bool, const USUAL: bool>(self, simd: S, injections: &[(u64, f64)]) {
+        let Self { operands, sweep, source, before, mut fetcher } = self;
+        let before = before.as_chunks_mut::<LANES>().0;
+        let kind = sweep.source;
+        let (active, relaxation, plain) =
+            if USUAL { (None, None, None) } else { (sweep.active, sweep.relaxation, operands.plain) };
         let Operands { first, width, .. } = operands;
-        let injections = between(injections, first, width);
         let count = operands.sliced.slices.len();
         let omega = relaxation.unwrap_or(1.0);
         let mut finished = operands.load(simd, if FORWARD { -(LANES as isize) } else { (count * LANES) as isize });
@@ -235,7 +247,12 @@ impl Relax<'_> {
                 // The processor does not foresee a list that is read upwards in pieces going down.
                 fetch_line(groups.as_ptr().wrapping_sub(AHEAD as usize));
             }
+            fetcher.fetch();
             claim_line(operands.own.wrapping_add(at).wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
+
+            if let Some(before) = before.get_mut(index) {
+                *before = simd.unpack(operands.load(simd, at as isize));
+            }
 
             // The new value is (inflow + extra) · scale.
             let mut scale = simd.div_or_zero(simd.splat(omega), exit);
@@ -256,7 +273,7 @@ impl Relax<'_> {
             }
 
             let lanes = (width - at).min(LANES);
-            if let Some(plain) = &operands.plain {
+            if let Some(plain) = &plain {
                 let (extra, scale) = (simd.unpack(extra), simd.unpack(scale));
                 operands.plain_flows::<S, FORWARD>(simd, plain, at, |lane, flow| {
                     let value = (flow + extra[lane]) * scale[lane];

@@ -13,9 +13,9 @@ const SETTLED: f64 = 1e-3;
 /// The part is chosen again once a state outside it changes by this part of the largest.
 const LAGGING: f64 = 0.3;
 /// With more rounds in a row, flow would pile up at the edge of the part.
-const MOST_ROUNDS: u64 = 8;
+const MOST_ROUNDS: u64 = 16;
 
-/// The largest relative change in each piece of a vector.
+/// The largest relative change in each tile.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Changes(Vec<(Range<u64>, f64)>);
 
@@ -57,6 +57,21 @@ impl Focus {
         // A new part costs the accelerator its history, so a small gain is ignored.
         let lags = changes.at_least(LAGGING * largest).any(|states| !self.covers(states));
         (lags || (rounds > 0) != (self.rounds > 0) || rounds > 2 * self.rounds).then_some(Self { part, rounds })
+    }
+
+    /// How many tiles it has, of a chain with so many.
+    pub fn tiles(&self, all: usize) -> usize {
+        if self.rounds == 0 { all } else { self.part.len() }
+    }
+
+    /// The stretches in focus among `length` states from `first` on, by their position there.
+    #[inline]
+    pub fn within(&self, first: u64, length: usize) -> impl Iterator<Item = Range<usize>> {
+        let end = first + length as u64;
+        let part = if self.rounds == 0 { &[] } else { &self.part[self.part.partition_point(|it| it.end <= first)..] };
+        let clipped =
+            move |it: &Range<u64>| it.start.saturating_sub(first) as usize..(it.end.min(end) - first) as usize;
+        part.iter().take_while(move |it| it.start < end).map(clipped).chain((self.rounds == 0).then_some(0..length))
     }
 
     /// Whether any of these states is in focus.

@@ -8,10 +8,12 @@
 mod anderson;
 mod bicgstab;
 mod cgs;
+mod change;
 mod defect;
 mod direction;
 mod floor;
 mod focus;
+mod history;
 mod lanes;
 mod method;
 mod run;

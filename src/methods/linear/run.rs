@@ -1,8 +1,8 @@
 //! Runs an iteration towards a target, and notices when it gets nowhere.
 
 use super::anderson::Anderson;
-use super::defect::Defect;
-use super::direction::Steering;
+use super::defect::{Defect, effective};
+use super::direction::{Steering, reversed};
 use super::floor::Floor;
 use super::splitting::{Iteration, Smoother, Splitting};
 use super::system::{Load, Right, Scale, System};
@@ -11,18 +11,18 @@ use crate::context::Progress;
 use crate::engine::Vector;
 use crate::error::Result;
 
-/// A defect is usually about this part of the change that an accelerator reports.
-const FIRST_CALIBRATION: f64 = 0.25;
+/// A defect is usually about this part of the change that an iteration reports.
+const FIRST_CALIBRATION: f64 = 0.4;
 /// A defect so far above the reported change means that a recurrence has drifted.
 const DRIFT: f64 = 1e3;
 /// The first direction is chosen before flow has spread, so it is reviewed after so many passes.
 const SECOND_LOOK: u64 = 6;
-/// A long iteration lengthens its applications to this part of its passes so far. They cost less
-/// in vector passes, and each changes enough for the accelerator to learn from.
-const APPLICATIONS: u64 = 25;
-const MOST_STEPS: u64 = 63;
 /// Steps between two visits to a history on disk.
-const SPILLED_STEPS: usize = 7;
+const SPILLED_STEPS: usize = 5;
+
+/// Mixing costs about as much as sweeping a few transitions for each state. It pays after every sweep
+/// only in an iteration that ends within so many passes for each of those transitions.
+const BRISK_PASSES: u64 = 10;
 
 /// Why [`Run::converge`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +54,12 @@ pub(super) struct Plan {
     pub iteration: Box<dyn Iteration>,
     pub splitting: Splitting,
     pub steps: usize,
+    /// About how many passes the chain needs to mix, or 0.
+    pub expected: u64,
     /// The passes after which acceleration is worth a vector on disk, if memory has none for it.
     pub spill_after: Option<u64>,
+    /// The passes after which sweeps alternate. Rare states may drain against the way of the main flow.
+    pub both_ways_after: Option<u64>,
 }
 
 /// A vector's standing when an iteration returns.
@@ -75,13 +79,17 @@ pub struct Run<'a> {
     pass_limit: u64,
     patience: u64,
     started: u64,
-    /// The last measured defect over the change that the iteration reported.
-    calibration: f64,
+    /// The largest and the mean residual last measured, over the change that the iteration reported.
+    calibration: (f64, f64),
     /// The largest residual so far, from which progress is counted.
     worst: f64,
     reviewed: bool,
     /// What progress is counted towards, if that is below the target at hand.
     pub final_target: f64,
+    /// Targets are for [`Defect::effective`] with this.
+    pub spike: f64,
+    /// Whether they are for the defect's surplus instead.
+    pub one_sided: bool,
 }
 
 impl<'a> Run<'a> {
@@ -94,7 +102,6 @@ impl<'a> Run<'a> {
         patience: u64,
     ) -> Self {
         let started = task.system.engine.passes();
-        let (calibration, worst, final_target) = (FIRST_CALIBRATION, 0.0, f64::INFINITY);
         Self {
             task,
             plan,
@@ -103,10 +110,12 @@ impl<'a> Run<'a> {
             pass_limit,
             patience,
             started,
-            calibration,
-            worst,
+            calibration: (FIRST_CALIBRATION, FIRST_CALIBRATION),
+            worst: 0.0,
             reviewed: false,
-            final_target,
+            final_target: f64::INFINITY,
+            spike: 1.0,
+            one_sided: false,
         }
     }
 
@@ -126,10 +135,13 @@ impl<'a> Run<'a> {
             let late = engine.context().out_of_time();
             let (passes, due) = (engine.passes(), watch.is_due(engine.passes()));
             let slow = passes >= self.pass_limit && !watch.is_half_way(passes, final_target);
-            let mut residual = change.map_or(0.0, |change| change * self.calibration);
+            let mut residual = change.map_or(0.0, |change| change * effective(self.calibration, self.spike));
             if residual <= target || !residual.is_finite() || late || slow || due {
                 let (defect, right) = self.measure(v, scale, target)?;
-                residual = defect.size;
+                residual = if self.one_sided { defect.surplus } else { defect.effective(self.spike) };
+                if let Some(change) = change {
+                    self.calibrate(defect, change);
+                }
                 watch.note_defect(defect);
                 let stuck = residual.is_infinite() || (due && !watch.sees_progress(defect.misses, right.strength));
                 let endings = [
@@ -140,9 +152,6 @@ impl<'a> Run<'a> {
                 ];
                 if let Some((_, ending)) = endings.into_iter().find(|&(holds, _)| holds) {
                     return Ok(Outcome { ending, defect, right });
-                }
-                if let Some(change) = change {
-                    self.calibrate(residual / change);
                 }
             }
             if due || (!self.reviewed && self.passes() >= SECOND_LOOK && residual > CROSSING) {
@@ -158,6 +167,7 @@ impl<'a> Run<'a> {
             if !watch.is_half_way(passes, final_target) {
                 self.spill_if_due()?;
             }
+            self.adapt();
             change = self.advance(v, scale)?;
         }
     }
@@ -166,6 +176,26 @@ impl<'a> Run<'a> {
         let (Task { system, load, positive, .. }, Plan { splitting, steps, .. }) = (self.task, &self.plan);
         let smoother = Smoother { system, load, scale, splitting: *splitting, steps: *steps, positive };
         self.plan.iteration.advance(&smoother, v, self.work)
+    }
+
+    /// Lengthens the applications of a long iteration. They then cost less in vector passes, and each
+    /// changes enough for the accelerator to learn from.
+    fn adapt(&mut self) {
+        let (passes, matrix) = (self.passes(), self.task.system.engine.matrix());
+        let length = passes.max(self.plan.expected);
+        if length > BRISK_PASSES * matrix.transitions() / matrix.states().max(1) {
+            let steps = (length / 32).isqrt().clamp(3, 63) as usize | 1;
+            if steps > self.plan.steps {
+                self.plan.steps = steps;
+                self.plan.iteration.lengthen();
+            }
+        }
+        if self.plan.both_ways_after.take_if(|after| passes >= *after).is_some()
+            && let Splitting::Sweeps { directions: [way, back], .. } = &mut self.plan.splitting
+        {
+            (*back, self.plan.steps) = (reversed(*way), self.plan.steps.max(2));
+            self.plan.iteration.reset();
+        }
     }
 
     /// Starts to mix with one vector on disk, if the plan says that it is time and the disk has room.
@@ -199,16 +229,17 @@ impl<'a> Run<'a> {
         self.measure(v, scale, target)
     }
 
-    fn calibrate(&mut self, ratio: f64) {
-        if ratio < DRIFT {
-            self.calibration = ratio.max(1e-6);
+    fn calibrate(&mut self, defect: Defect, change: f64) {
+        if defect.size <= DRIFT * change {
+            let ratio = |residual: f64| (residual / change).max(1e-6);
+            self.calibration = (ratio(defect.size), ratio(defect.mean));
         } else {
-            self.calibration = 1.0;
+            self.calibration = (1.0, 1.0);
             self.plan.iteration.reset();
         }
     }
 
-    /// Adapts a long iteration's direction and steps.
+    /// Adapts a long iteration's direction.
     fn review(&mut self, v: &Vector) -> Result<()> {
         self.reviewed = true;
         // Only a solution for its own sake is a distribution of flow.
@@ -216,12 +247,7 @@ impl<'a> Run<'a> {
             && self.steering.review(self.task.system.engine, v)?
             && let Splitting::Sweeps { directions, .. } = &mut self.plan.splitting
         {
-            *directions = directions.map(super::direction::reversed);
-            self.plan.iteration.reset();
-        }
-        let steps = (self.passes() / APPLICATIONS).min(MOST_STEPS) as usize | 1;
-        if steps > self.plan.steps + 2 {
-            self.plan.steps = steps;
+            *directions = directions.map(reversed);
             self.plan.iteration.reset();
         }
         Ok(())

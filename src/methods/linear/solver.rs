@@ -5,7 +5,6 @@ use super::bicgstab::Bicgstab;
 use super::cgs::Cgs;
 use super::direction::{Steering, reversed};
 use super::floor::Floor;
-use super::focus::Focus;
 use super::method::Method;
 use super::run::{Plan, Run, Task};
 use super::splitting::{Iteration, Plain, Smoother, Splitting};
@@ -14,24 +13,23 @@ use crate::engine::Direction::{Backward, Forward};
 use crate::engine::{Engine, Vector};
 use crate::error::Result;
 
-/// Anderson mixing gains little from more vectors than this. With fewer than the least, it does
-/// no better than with one.
-const MOST_DEPTH: usize = 6;
-const LEAST_DEPTH: usize = 3;
-/// On a chain this large, touching a vector costs about as much as it saves. The depths for x and
-/// for the proof, which has two more vectors of its own, then keep the total at six.
+/// Anderson mixing gains little from more vectors than this.
+const MOST_VECTORS: usize = 5;
+/// On a chain this large, touching a vector costs about as much as it saves. These are for x and
+/// for the proof, which has two more vectors of its own, and keep the total at six.
 const THRIFTY_STATES: u64 = 1 << 20;
-const THRIFTY_DEPTHS: [usize; 2] = [5, 3];
-/// Steps of a splitting between the vector passes of an accelerator, or between two measurements.
+const THRIFTY_VECTORS: [usize; 2] = [4, 3];
+/// Steps of a splitting between the passes that a restart takes, or between two measurements.
 /// An odd number does not hide a period of two.
-const MIXING_STEPS: usize = 3;
-const KRYLOV_STEPS: usize = 1;
+const RESTART_STEPS: usize = 3;
 const PLAIN_STEPS: usize = 7;
 const OVER_RELAXATION: f64 = 1.2;
 /// With one such sweep in each application, the iteration converges on every chain, periodic or not.
 const UNDER_RELAXATION: f64 = 0.7;
 /// Passes before an iteration is first asked to show progress.
 const FIRST_PATIENCE: u64 = 128;
+/// A proof is given at least so many passes in one direction.
+const ONE_WAY_PASSES: u64 = 12;
 /// Many chains are done in fewer plain sweeps than this, and need no history on disk.
 const SPILL_AFTER: u64 = 32;
 /// A chain of this size takes long enough for the plan to be worth announcing.
@@ -45,6 +43,8 @@ pub struct Solver<'a> {
     course: usize,
     /// The value of [`Engine::passes`] at which iterations end as slow.
     pub pass_limit: u64,
+    /// Whether a proof that takes far longer than its x ends as slow too.
+    pub wary: bool,
     work: Vec<Vector>,
     name: Option<&'static str>,
 }
@@ -56,7 +56,7 @@ impl<'a> Solver<'a> {
             Method::GaussSeidelBackward => Steering::Fixed(Backward),
             _ => Steering::Open,
         };
-        Self { engine, method, steering, course: 0, pass_limit: u64::MAX, work: Vec::new(), name: None }
+        Self { engine, method, steering, course: 0, pass_limit: u64::MAX, wary: false, work: Vec::new(), name: None }
     }
 
     /// The method last used, by its name on the command line.
@@ -111,7 +111,7 @@ impl<'a> Solver<'a> {
             steps,
             positive: true,
         };
-        smoother.steps(right, x, &mut [], &Focus::default())?;
+        smoother.steps(right, x, &mut [])?;
         self.steer(x)
     }
 
@@ -143,11 +143,19 @@ impl<'a> Solver<'a> {
         let (name, vectors, mut plan) = self.plan(task.levels.is_some());
         self.name = Some(name);
         plan.spill_after = plan.spill_after.map(|after| if expected > 2 * after { 0 } else { after });
+        if matches!(self.method, Method::Auto | Method::Direct) {
+            plan.steps = plan.steps.max(if task.system.restarts { RESTART_STEPS } else { 1 });
+            plan.expected = expected;
+            plan.both_ways_after = (expected > 0).then_some(expected.max(ONE_WAY_PASSES));
+        }
         while self.work.len() < vectors {
             self.work.push(self.engine.vector()?);
         }
         let patience = (FIRST_PATIENCE << self.course).max(expected / 2);
-        let pass_limit = self.pass_limit.max(self.engine.passes() + expected);
+        let pass_limit = match self.engine.passes() {
+            now if self.wary && expected > 0 => now + 2 * expected + 2 * ONE_WAY_PASSES,
+            now => self.pass_limit.max(now + expected),
+        };
         Ok(Run::new(task, plan, &mut self.work, &mut self.steering, pass_limit, patience))
     }
 
@@ -160,12 +168,14 @@ impl<'a> Solver<'a> {
             iteration,
             splitting,
             steps: steps + 2 * self.course,
+            expected: 0,
             spill_after: None,
+            both_ways_after: None,
         };
         let plain = |splitting| plan(Box::new(Plain), splitting, PLAIN_STEPS);
-        let bicgstab = || ("bicgstab", Bicgstab::VECTORS, plan(Box::<Bicgstab>::default(), sweeps, KRYLOV_STEPS));
+        let bicgstab = || ("bicgstab", Bicgstab::VECTORS, plan(Box::<Bicgstab>::default(), sweeps, 1));
         let mixing =
-            |depth, splitting| ("gauss-seidel", depth, plan(Box::new(Anderson::new(depth)), splitting, MIXING_STEPS));
+            |vectors, splitting| ("gauss-seidel", vectors, plan(Box::new(Anderson::new(vectors)), splitting, 1));
         match self.method {
             Method::GaussSeidel | Method::GaussSeidelForward | Method::GaussSeidelBackward => {
                 ("gauss-seidel", 0, plain(sweeps))
@@ -176,18 +186,17 @@ impl<'a> Solver<'a> {
             }
             Method::Jacobi => ("jacobi", 1, plain(Splitting::Jacobi)),
             Method::Power => ("power", 1, plain(Splitting::Power)),
-            Method::Cgs => ("cgs", Cgs::VECTORS, plan(Box::<Cgs>::default(), sweeps, KRYLOV_STEPS)),
+            Method::Cgs => ("cgs", Cgs::VECTORS, plan(Box::<Cgs>::default(), sweeps, 1)),
             Method::Bicgstab => bicgstab(),
             Method::Auto | Method::Direct => {
                 let room = self.room();
                 let thrifty = self.course == 0 && self.engine.states() >= THRIFTY_STATES;
-                let most = if thrifty { THRIFTY_DEPTHS[usize::from(proving)] } else { MOST_DEPTH };
-                let depth = if room < LEAST_DEPTH { 1 } else { room.min(most) };
+                let vectors = room.min(if thrifty { THRIFTY_VECTORS[usize::from(proving)] } else { MOST_VECTORS });
                 let both_ways = Splitting::Sweeps { directions: [way, reversed(way)], first: damping, rest: None };
                 match self.course % 5 {
                     2 if room >= Bicgstab::VECTORS => bicgstab(),
-                    3 if room > 0 => mixing(depth, both_ways),
-                    0..=2 if room > 0 => mixing(depth, sweeps),
+                    3 if room > 0 => mixing(vectors, both_ways),
+                    0..=2 if room > 0 => mixing(vectors, sweeps),
                     0..=2 => ("gauss-seidel", 0, Plan { spill_after: Some(SPILL_AFTER), ..plain(sweeps) }),
                     // Plain sweeps are slow, but nothing can mislead them.
                     _ => ("gauss-seidel", 0, plain(sweeps)),

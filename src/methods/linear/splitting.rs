@@ -7,9 +7,10 @@
 //!
 //! Cost: one pass per step; Jacobi and power need a second vector.
 
+use super::change::Change;
 use super::focus::Focus;
 use super::system::{Load, Right, Scale, System};
-use crate::engine::{Direction, Sweep, Vector};
+use crate::engine::{Direction, Sweep, Swept, Vector};
 use crate::error::Result;
 
 const JACOBI_DAMPING: f64 = 0.9;
@@ -41,37 +42,44 @@ pub struct Smoother<'a> {
 impl Smoother<'_> {
     /// Applies the map. Jacobi and power need a `spare` vector.
     pub fn apply(&self, v: &mut Vector, spare: &mut [Vector]) -> Result<()> {
-        self.steps(&self.system.right(self.load, v)?, v, spare, &Focus::default())
-    }
-
-    /// Applies the sweeps to the states in focus.
-    pub fn apply_within(&self, v: &mut Vector, focus: &Focus) -> Result<()> {
-        self.steps(&self.system.right(self.load, v)?, v, &mut [], focus)
+        self.steps(&self.system.right(self.load, v)?, v, spare)
     }
 
     /// Applies the map's linear part.
     pub fn apply_unloaded(&self, v: &mut Vector) -> Result<()> {
-        self.steps(&self.system.right(&Load::default(), v)?, v, &mut [], &Focus::default())
+        self.steps(&self.system.right(&Load::default(), v)?, v, &mut [])
     }
 
-    pub fn steps(&self, right: &Right<'_>, v: &mut Vector, spare: &mut [Vector], focus: &Focus) -> Result<()> {
-        let engine = self.system.engine;
-        for step in 0..self.steps {
-            let Splitting::Sweeps { directions, first, rest } = self.splitting else {
-                self.step_all(right, v, &mut spare[0])?;
-                std::mem::swap(v, &mut spare[0]);
-                continue;
-            };
-            let sweep = Sweep {
-                direction: directions[step % 2],
-                source: right.source,
-                injections: &right.injections,
-                active: self.system.active,
-                relaxation: if step == 0 { first } else { rest },
-            };
-            engine.sweep_where(&sweep, v, &|states| focus.covers(states))?;
-        }
-        Ok(())
+    /// Applies the sweeps to the states in focus, and shows `watch` the last of them.
+    pub fn apply_watched(
+        &self,
+        v: &mut Vector,
+        focus: &Focus,
+        watch: impl Fn(Swept<'_>) -> Change + Sync,
+    ) -> Result<Change> {
+        let (engine, right) = (self.system.engine, self.system.right(self.load, v)?);
+        let sweep = |step| self.sweep(&right, step).expect("only sweeps are watched");
+        let wanted = |states| focus.covers(states);
+        (0..self.steps - 1).try_for_each(|step| engine.sweep_where(&sweep(step), v, &wanted))?;
+        engine.sweep_watched(&sweep(self.steps - 1), v, &wanted, self.scale.vector, watch)
+    }
+
+    pub fn steps(&self, right: &Right<'_>, v: &mut Vector, spare: &mut [Vector]) -> Result<()> {
+        (0..self.steps).try_for_each(|step| match self.sweep(right, step) {
+            Some(sweep) => self.system.engine.sweep(&sweep, v),
+            None => self.step_all(right, v, &mut spare[0]).map(|()| std::mem::swap(v, &mut spare[0])),
+        })
+    }
+
+    fn sweep<'s>(&'s self, right: &'s Right<'s>, step: usize) -> Option<Sweep<'s>> {
+        let Splitting::Sweeps { directions, first, rest } = self.splitting else { return None };
+        Some(Sweep {
+            direction: directions[step % 2],
+            source: right.source,
+            injections: &right.injections,
+            active: self.system.active,
+            relaxation: if step == 0 { first } else { rest },
+        })
     }
 
     fn step_all(&self, right: &Right<'_>, v: &Vector, next: &mut Vector) -> Result<()> {
@@ -110,6 +118,11 @@ pub trait Iteration {
 
     /// Forgets the past, after `v` was changed from outside.
     fn reset(&mut self) {}
+
+    /// Learns that the smoother now takes more steps.
+    fn lengthen(&mut self) {
+        self.reset();
+    }
 }
 
 /// The splitting alone.
@@ -117,6 +130,15 @@ pub struct Plain;
 
 impl Iteration for Plain {
     fn advance(&mut self, smoother: &Smoother<'_>, v: &mut Vector, work: &mut [Vector]) -> Result<Option<f64>> {
-        smoother.apply(v, work).map(|()| None)
+        if !matches!(smoother.splitting, Splitting::Sweeps { .. }) {
+            return smoother.apply(v, work).map(|()| None);
+        }
+        let change = smoother.apply_watched(
+            v,
+            &Focus::default(),
+            #[inline(always)]
+            |swept| Change::of(swept, smoother.scale.floor, 0),
+        )?;
+        Ok(Some(change.largest.0))
     }
 }

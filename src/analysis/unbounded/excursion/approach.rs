@@ -13,6 +13,10 @@ const SEEDING_SWEEPS: usize = 4;
 const FILLING_SWEEPS: usize = 16;
 /// Until w is known, it is taken to be this many times x for each jump between two renewals.
 const CAUTION: f64 = 4.0;
+/// A state's weight may be raised this many times to fit its residual, if that is small beside the
+/// jumps between two renewals. The bound on that state then hardly grows.
+const MOST_SPIKE: f64 = 64.0;
+const JUMPS_PER_SPIKE: f64 = 8.0;
 /// The floor and the target depend on x, and are revised at most this often.
 const MOST_STAGES: usize = 8;
 
@@ -21,6 +25,8 @@ pub(super) struct Approach {
     pub ending: Ending,
     pub defect: Defect,
     pub survey: Survey,
+    /// If the weights are to follow the residual: its unit, and the injections that it was measured with.
+    pub shape: Option<(f64, Vec<(u64, f64)>)>,
 }
 
 impl Excursion<'_> {
@@ -64,11 +70,14 @@ impl Excursion<'_> {
         // cliffs where flow has not arrived, so it is given up after a stall.
         let sloping = solver.course() == 0 && solver.room() + usize::from(self.w.is_some()) >= 3;
 
+        // A w that has drained was made for other weights, and serves best if these stay as they are.
+        let shapes = sloping && self.amplification.is_none() && setting.classes.is_none();
+
         let (load, keep) = (setting.load(), |x: &_| record.offer(&setting.restarts, &[x]));
         let task = Task { system, load: &load, levels: None, positive: true, stage: "solving", keep: &keep };
         let mut run = solver.begin(task, 0)?;
         let mut stages = 0;
-        let Outcome { ending, defect, .. } = loop {
+        let Outcome { ending, defect, right } = loop {
             // A new floor costs the accelerator its history, so a small change is ignored.
             let height = survey.floor(aim.floor);
             if self.floor.is_flat() == sloping || !(0.1..10.0).contains(&(height / self.floor.height())) {
@@ -76,6 +85,8 @@ impl Excursion<'_> {
             }
             let target = if rough { ROUGH } else { wanted(&survey).max(noise).min(ROUGH) };
             run.final_target = wanted(&survey).max(noise);
+            let spikes = shapes && !rough && wanted(&survey) > noise;
+            run.spike = if spikes { (survey.jumps() / JUMPS_PER_SPIKE).clamp(1.0, MOST_SPIKE) } else { 1.0 };
             // A saved correction fits only the very x that was saved, so one that is good enough stays as it is.
             let outcome = run.converge(x, self.floor, target, restored)?;
             self.strength = outcome.right.strength;
@@ -93,13 +104,14 @@ impl Excursion<'_> {
                 return Ok(Err(Trouble::Suspect(peak)));
             }
             (rough, stages) = (false, stages + 1);
-            let settled = outcome.defect.size <= 2.0 * wanted(&survey).max(noise)
+            let settled = outcome.defect.effective(run.spike) <= 2.0 * wanted(&survey).max(noise)
                 && survey.floor(aim.floor) >= 0.1 * self.floor.height();
             if outcome.ending != Ending::Reached || settled || stages == MOST_STAGES {
                 break outcome;
             }
         };
         self.passes = self.passes.max(run.passes());
+        let shape = defect.unit(run.spike).map(|unit| (unit, right.injections));
         keep(x)?;
         drop(record);
 
@@ -107,12 +119,13 @@ impl Excursion<'_> {
         if self.setting.is_closed() && (self.w.is_none() || survey.renewals > 2.0 * survey.inlet_flow) {
             self.setting.move_references(&survey);
         }
-        let mut approach = Approach { ending, defect, survey };
+        let mut approach = Approach { ending, defect, survey, shape };
         let at_noise = ending == Ending::Reached || (ending == Ending::Stuck && defect.size < 1e3 * noise);
         if at_noise && target < noise.min(defect.size) {
             let refined =
                 refine(solver, &self.setting, &mut self.x, (self.strength, self.floor), target, self.w.is_none())?;
             (approach.ending, approach.defect.size, self.strength) = (refined.ending, refined.defect, refined.strength);
+            approach.shape = None;
             approach.survey = self.setting.survey(&self.x, self.floor, self.strength)?;
         }
         Ok(Ok(approach))

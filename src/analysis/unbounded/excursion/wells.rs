@@ -1,7 +1,6 @@
 //! Finding a well: a part of the chain that is left far more rarely than its busiest state is visited.
 //! All of this is guesswork that the proof does not rely on.
 
-use super::witness::SLACK;
 use super::{Excursion, ROUGH};
 use crate::analysis::unbounded::setting::{Drive, Setting};
 use crate::engine::{ArgMax, Engine, StateSet, Tally, Vector};
@@ -32,7 +31,7 @@ pub fn find_well(engine: &Engine, solver: &mut Solver<'_>, open: StateSet, suspe
     Ok(survey.classes[0].peak.filter(is_well).map(|(state, _)| state))
 }
 
-/// Where w has gathered most: among all states, or among those that it leaves `undrained`.
+/// Where w has gathered most or, if it is `undrained`, where it still gathers fastest for its weight.
 pub(super) fn gathering(
     system: System<'_>,
     w: &Vector,
@@ -44,8 +43,8 @@ pub(super) fn gathering(
         let gathered = |at: usize| {
             let (outflow, weight) = (flows.x[at] * flows.exit[at], (levels[at] + floor) * flows.exit[at]);
             // Where w has outgrown the doubles, its rounding is all that fails.
-            let drained = outflow * (1.0 - 2.0 * system.rounding()) - flows.inflow[at] > SLACK * weight;
-            if undrained && drained { 0.0 } else { outflow + weight }
+            let surplus = weight + flows.inflow[at] - outflow * (1.0 - 2.0 * system.rounding());
+            if undrained { surplus / weight } else { outflow + weight }
         };
         Ok(highest(system, flows.first, (0..levels.len()).map(gathered).collect()))
     })?;

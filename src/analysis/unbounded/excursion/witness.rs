@@ -8,15 +8,15 @@ use crate::analysis::unbounded::proof;
 use crate::analysis::unbounded::pursuit::{Aim, Trouble};
 use crate::engine::{Source, Vector};
 use crate::error::Result;
-use crate::methods::linear::{Ending, Floor, Solver, Task};
+use crate::methods::linear::{Ending, Floor, Right, Solver, Task};
 
 /// The defect allowed to w, so that c is at least 1 minus this.
-pub(super) const SLACK: f64 = 0.5;
+const SLACK: f64 = 0.5;
 
 impl Excursion<'_> {
     /// Iterates for w, and proves what it can.
     pub(super) fn prove(&mut self, solver: &mut Solver<'_>, approach: &Approach, aim: Aim) -> Result<Option<Trouble>> {
-        let Approach { ending, defect, ref survey } = *approach;
+        let Approach { ending, mut defect, ref survey, ref shape } = *approach;
         let again = self.w.is_some();
         if !again {
             self.w = Some(solver.vector()?);
@@ -28,15 +28,27 @@ impl Excursion<'_> {
         let (engine, system) = (setting.engine, setting.system());
 
         // Sweeps know only a flat floor, so any other is added in beforehand.
-        let raised =
-            (!self.floor.is_flat()).then(|| proof::raise(engine, x, self.floor, solver.vector()?)).transpose()?;
+        let mut weights: Vec<f64> = survey.classes.iter().map(|class| class.weight).collect();
+        let mut raised = (!self.floor.is_flat()).then(|| solver.vector()).transpose()?;
+        match (&mut raised, shape) {
+            (Some(raised), Some((unit, injections))) => {
+                let right =
+                    Right { source: setting.load().source, injections: injections.clone(), strength: self.strength };
+                (defect.size, weights[0]) = system.envelop(x, &right, (self.floor, *unit), raised)?;
+            }
+            (Some(raised), None) => proof::raise(engine, x, self.floor, raised)?,
+            (None, _) => {}
+        }
         let (levels, floor) = raised.as_ref().map_or((x, self.floor.height()), |raised| (raised, 0.0));
-        let load =
-            setting.balanced(Source::Level { vector: levels, floor }, survey.classes.iter().map(|class| class.weight));
+        let load = setting.balanced(Source::Level { vector: levels, floor }, weights.into_iter());
         let keep = |w: &Vector| record.offer(x, w);
         let positive = !setting.is_singular();
         let task = Task { system, load: &load, levels: Some(levels), positive, stage: "proving", keep: &keep };
-        let outcome = solver.begin(task, self.passes)?.converge(w, Floor::flat(floor), SLACK, likely)?;
+        let mut run = solver.begin(task, self.passes)?;
+        // A w that is too large still proves. It has to shrink only to follow a lower floor.
+        run.one_sided = self.amplification.is_some() && self.witnessed_floor == self.floor;
+        self.witnessed_floor = self.floor;
+        let outcome = run.converge(w, Floor::flat(floor), SLACK, likely)?;
 
         // The multiple of x that makes w zero on the references, or needs no flow from the origin.
         let mut multiples = vec![0.0; setting.partition().count()];
@@ -48,7 +60,7 @@ impl Excursion<'_> {
             multiples[0] = outcome.right.strength / self.strength;
         }
         let total = proof::shift(system, setting.partition(), &multiples, x, w)?;
-        self.radius = proof::radius_of_shifted(system, levels, floor, defect, w)?;
+        self.radius = proof::radius(system, levels, floor, defect, w)?;
 
         let (proved, drained) = (self.radius.is_finite(), outcome.ending == Ending::Reached);
         let mut amplification = total / survey.mass;
