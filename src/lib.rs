@@ -77,6 +77,8 @@ pub mod store;
 #[doc(hidden)]
 pub mod diagram;
 
+mod listing;
+
 #[doc(hidden)]
 pub mod generate;
 

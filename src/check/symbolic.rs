@@ -53,7 +53,8 @@ pub fn check(context: &Context, space: &mut StateSpace, properties: &Properties)
     let allowance = storable.map_or(u64::MAX, |states| (1 << 24) + 16 * states);
     let operands = properties.operators.iter().flat_map(|(operator, _)| operator.operands());
     let depth = operands.chain(properties.list.iter().map(|property| &property.value));
-    let outcomes = space.reachable.deeply(depth.map(|part| part.size_and_depth().0).sum(), |reachable| {
+    let Some(reachable) = space.reachable() else { return Ok(None) };
+    let outcomes = reachable.deeply(depth.map(|part| part.size_and_depth().0).sum(), |reachable| {
         let variables = reachable.model().vocabulary.variables.clone();
         let mut checker = Checker { logic: reachable.logic(allowance), properties, sets: Map::default() };
         let mut verdicts = Vec::new();

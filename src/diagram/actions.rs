@@ -2,113 +2,12 @@
 
 use super::Diagram;
 use super::opaque::Opaque;
-use super::relation::{Relations, Scaled};
+use super::relation::{Relation, Relations, Scaled};
 use super::tables::Map;
 use super::term::{Domain, Term, Terms};
 use crate::expr::{Binary, Expr, Unary};
-use crate::model::{Factor, Model, Rule, Start};
-use std::sync::Arc;
-
-/// A model, in the form that every order of its variables starts from.
-pub(super) struct System {
-    pub model: Model,
-    pub actions: Vec<Action>,
-    /// The factors that give no rules.
-    pub opaque: Vec<Arc<dyn Factor>>,
-    /// A bound on how deep operations on this model recurse.
-    pub depth: usize,
-}
-
-/// An event, or one rule of an event with a single factor.
-#[derive(Clone)]
-pub(super) struct Action {
-    pub event: usize,
-    pub shares: Vec<Share>,
-}
-
-#[derive(Clone)]
-pub(super) enum Share {
-    Rules(Arc<[Rule]>),
-    /// An index into `System::opaque`.
-    Opaque(usize),
-}
-
-impl System {
-    pub fn new(model: Model) -> Self {
-        let (mut actions, mut opaque) = (Vec::new(), Vec::new());
-        // Many events may have a factor in common.
-        let mut known = Map::<*const (), Share>::default();
-        for (event, factors) in model.events.iter().map(|event| &event.factors).enumerate() {
-            if let [only] = &factors[..]
-                && let Some(rules) = only.rules()
-            {
-                actions
-                    .extend(rules.into_iter().map(|rule| Action { event, shares: vec![Share::Rules([rule].into())] }));
-                continue;
-            }
-            let share = |factor: &Arc<dyn Factor>| {
-                let new = || {
-                    factor.rules().map(|rules| Share::Rules(rules.into())).unwrap_or_else(|| {
-                        opaque.push(factor.clone());
-                        Share::Opaque(opaque.len() - 1)
-                    })
-                };
-                known.entry(Arc::as_ptr(factor).cast()).or_insert_with(new).clone()
-            };
-            actions.push(Action { event, shares: factors.iter().map(share).collect() });
-        }
-        let mut system = Self { model, actions, opaque, depth: 0 };
-        let size = |expression: &Expr| expression.size_and_depth().0;
-        let start = if let Start::Satisfying(condition) = &system.model.start { size(condition) } else { 0 };
-        let sizes = system.actions.iter().map(|action| system.expressions(action).map(size).sum());
-        system.depth = system.model.vocabulary.variables.len() + sizes.fold(start, usize::max);
-        system
-    }
-
-    pub fn range(&self, variable: usize) -> (i32, i32) {
-        let (low, high) = self.model.vocabulary.variables[variable].range;
-        (low.clamp(i32::MIN.into(), i32::MAX.into()) as i32, high.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
-    }
-
-    fn guards(&self, action: &Action) -> &[Expr] {
-        &self.model.events[action.event].guards
-    }
-
-    pub fn expressions<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = &'a Expr> {
-        let of_rule = |rule: &'a Rule| [&rule.guard, &rule.rate].into_iter().chain(rule.updates.iter().map(|u| &u.1));
-        self.guards(action).iter().chain(action.shares.iter().flat_map(Share::rules).flat_map(of_rule))
-    }
-
-    fn black_boxes(&self, action: &Action) -> impl Iterator<Item = &Arc<dyn Factor>> {
-        action
-            .shares
-            .iter()
-            .filter_map(|share| if let Share::Opaque(index) = share { self.opaque.get(*index) } else { None })
-    }
-
-    /// The variables that an action may change.
-    pub fn changed(&self, action: &Action) -> impl Iterator<Item = usize> {
-        let updates = action.shares.iter().flat_map(Share::rules).flat_map(|rule| &rule.updates);
-        let assigned = updates.filter(|(variable, value)| *value != Expr::Field(*variable)).map(|update| update.0);
-        assigned.chain(self.black_boxes(action).flat_map(|factor| factor.writes()).copied())
-    }
-
-    /// The variables that an action reads or writes, ascending.
-    pub fn variables(&self, action: &Action) -> Vec<usize> {
-        let mut variables = Expr::fields_of(self.expressions(action));
-        variables.extend(self.changed(action));
-        variables.extend(self.black_boxes(action).flat_map(|factor| factor.reads()));
-        variables.sort_unstable();
-        variables.dedup();
-        variables
-    }
-}
-
-impl Share {
-    pub fn rules(&self) -> &[Rule] {
-        if let Self::Rules(rules) = self { rules } else { &[] }
-    }
-}
+use crate::model::{Action, Rule, Share, System};
+use std::ops::RangeInclusive;
 
 /// The variables' domains where some conditions hold.
 struct Narrowed<'a> {
@@ -168,6 +67,17 @@ fn bounds(condition: &Expr) -> Option<(usize, f64, f64)> {
 /// The relations that begin at each level.
 pub struct Schedule {
     levels: Vec<Starts>,
+    /// What they leave out of the events: a test that all make.
+    pub(super) common: Relation,
+}
+
+/// What relations are compiled for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It keeps the common guards apart, so that each event still begins at its own first variable.
+    Saturation,
+    Moves,
+    Rates,
 }
 
 /// Generated models have a command for each value of a variable, so those are found by search.
@@ -184,27 +94,37 @@ impl Schedule {
     }
 
     pub fn starting(&self, level: u32, value: i32) -> impl Iterator<Item = Scaled> {
-        let Starts { at_one_value, at_many_values } = &self.levels[level as usize];
-        let first = at_one_value.partition_point(|start| start.0 < value);
-        let exact = at_one_value[first..].iter().take_while(move |start| start.0 == value).map(|start| start.1);
-        let within = move |start: &&(Domain, Scaled)| (start.0.low..=start.0.high).contains(&value);
-        at_many_values.iter().filter(within).map(|start| start.1).chain(exact)
+        let within = self.at_many_values(level).filter(move |(values, _)| values.contains(&value));
+        within.map(|(_, start)| start).chain(self.at_one_value(level, value))
+    }
+
+    #[inline]
+    pub fn at_many_values(&self, level: u32) -> impl Iterator<Item = (RangeInclusive<i32>, Scaled)> {
+        self.levels[level as usize].at_many_values.iter().map(|&(window, start)| (window.low..=window.high, start))
+    }
+
+    #[inline]
+    pub fn at_one_value(&self, level: u32, value: i32) -> impl Iterator<Item = Scaled> {
+        let starts = &self.levels[level as usize].at_one_value;
+        let first = starts.partition_point(|start| start.0 < value);
+        starts[first..].iter().take_while(move |start| start.0 == value).map(|start| start.1)
     }
 }
 
 impl Diagram {
     /// Compiles the events without their rates. Relations made before mean nothing afterwards.
     pub(super) fn schedule(&mut self) -> Schedule {
-        self.schedule_actions(&self.system.clone().actions, false)
+        self.schedule_actions(&self.system.clone().actions, Purpose::Moves)
     }
 
-    pub(super) fn schedule_actions(&mut self, actions: &[Action], keeps_rates: bool) -> Schedule {
-        self.relations = Relations::new(std::mem::take(&mut self.relations.terms), keeps_rates);
+    pub(super) fn schedule_actions(&mut self, actions: &[Action], purpose: Purpose) -> Schedule {
+        self.relations = Relations::new(std::mem::take(&mut self.relations.terms), purpose == Purpose::Rates);
         (self.memo, self.images) = Default::default();
         let system = self.system.clone();
         let mut levels = vec![Starts::default(); self.order.len()];
         for action in actions {
-            let start = self.relation(&system, action);
+            let guards = if purpose == Purpose::Saturation { system.own_guards(action) } else { system.guards(action) };
+            let start = self.relation(guards, action);
             if start.is_dead() {
                 continue;
             }
@@ -217,7 +137,8 @@ impl Diagram {
             }
         }
         levels.iter_mut().for_each(|starts| starts.at_one_value.sort_by_key(|start| start.0));
-        Schedule { levels }
+        let common = self.holds(if purpose == Purpose::Saturation { system.common_guards() } else { &[] }, true);
+        Schedule { levels, common: self.relations.test(common).relation }
     }
 
     pub(super) fn compile(&mut self, expression: &Expr) -> Term {
@@ -234,8 +155,8 @@ impl Diagram {
         self.relations.terms.all(parts)
     }
 
-    fn relation(&mut self, system: &System, action: &Action) -> Scaled {
-        let guard = self.holds(system.guards(action), true);
+    fn relation(&mut self, guards: &[Expr], action: &Action) -> Scaled {
+        let guard = self.holds(guards, true);
         let mut parts = vec![self.relations.test(guard)];
         for share in &action.shares {
             parts.push(match share {

@@ -4,18 +4,20 @@
 //! the rate the rule's moves form long runs again, and the rate is worked out as they are read.
 
 use super::Diagram;
-use super::actions::{Action, Schedule, Share};
+use super::actions::{Purpose, Schedule};
 use super::forest::Node;
 use super::tables::{Map, map_bytes};
 use super::term::Term;
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::model::Rule;
+use crate::model::{Action, Rule, Share};
 
 /// Working a rate out in this many states costs about as much as folding it on one edge.
 const STATES_PER_FOLD: f64 = 16.0;
 /// So few folds take no time.
 const FEW_FOLDS: f64 = 1024.0;
+/// A rate that reads the last variable would cut runs of this length into single transitions.
+const LONG_RUN: f64 = 48.0;
 
 /// Some of the model's actions.
 pub struct Batch {
@@ -54,7 +56,7 @@ impl Diagram {
 
     /// Compiles a batch with its rates. Relations made before mean nothing afterwards.
     pub fn schedule_batch(&mut self, batch: &Batch) -> Schedule {
-        self.schedule_actions(&batch.actions, true)
+        self.schedule_actions(&batch.actions, Purpose::Rates)
     }
 
     fn is_varied(&mut self, rule: &Rule, set: Node, most_folds: f64) -> Result<bool> {
@@ -62,6 +64,10 @@ impl Diagram {
             return Ok(false);
         }
         let width = |variable: usize| f64::from(self.domains[variable].high.abs_diff(self.domains[variable].low)) + 1.0;
+        let last = self.order[self.order.len() - 1];
+        if rule.rate.fields().contains(&last) && self.has_long_runs(set) {
+            return Ok(true);
+        }
         if rule.rate.fields().into_iter().map(width).product::<f64>() <= most_folds {
             return Ok(false);
         }
@@ -70,6 +76,13 @@ impl Diagram {
         let outcome = self.fold(rate, set, &mut Map::default(), &mut folds_left);
         self.borrowed_bytes = 0;
         outcome.map(|()| folds_left < 0.0)
+    }
+
+    /// Whether the last variable has many values where the others have their middle ones.
+    fn has_long_runs(&self, set: Node) -> bool {
+        let middle = |node| self.forest.edge(node, self.forest.width(node) / 2).child;
+        let last = (1..self.order.len()).fold(set, |node, _| middle(node));
+        self.forest.width(last) as f64 >= LONG_RUN
     }
 
     /// Counts down the edges on which `term` would have to be folded, until none are left.

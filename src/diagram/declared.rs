@@ -4,8 +4,8 @@
 //! Gauss-Seidel computes the same values in every order that keeps the variables of each event's
 //! update in their declared sequence. Other orders were measured to take up to six times the passes.
 
-use super::actions::System;
 use super::order::Ties;
+use crate::model::System;
 
 /// A variable with this many values is wide, and one with at most `NARROW` is narrow.
 const WIDE: f64 = 64.0;

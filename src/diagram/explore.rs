@@ -1,15 +1,15 @@
 //! Finds the reachable states, and looks among them for faults of the model.
 
-use super::actions::System;
-use super::contest::Contest;
+use super::actions::Purpose;
+use super::contest::{Contest, Referee};
 use super::forest::Node;
 use super::{Diagram, with_stack};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::expr::{Expr, Type};
-use crate::model::{Model, Start, Variable};
+use crate::expr::Expr;
+use crate::model::{Model, Start, System};
 use num_bigint::BigUint;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// A fault is reported without its path if finding that takes this much more than exploring did.
 const TRACE_WORK: u64 = 1 << 26;
@@ -22,22 +22,24 @@ pub struct Reachable {
 }
 
 impl Reachable {
-    pub fn explore(context: &Context, model: &Model) -> Result<Self> {
-        model.validate()?;
-        let system = Arc::new(System::new(with_a_variable(model)));
+    /// An error of the referee's, unless it is for want of resources, ends the search.
+    pub fn explore(context: &Context, system: &Arc<System>, referee: Arc<Mutex<dyn Referee>>) -> Result<Self> {
         with_stack(system.depth, || {
-            let mut contest = Contest::new(&system);
+            let mut contest = Contest::new(system, referee);
             loop {
-                let mut diagram = Diagram::new(context, &system, contest.current().to_vec())?;
+                let mut diagram = Diagram::new(context, system, contest.current().to_vec())?;
                 diagram.contest = Some(contest);
-                let outcome = diagram.reach();
+                let outcome = diagram
+                    .reach()
+                    .and_then(|(initial, states)| Ok((initial, states, diagram.check(initial, states)?)));
                 contest = diagram.contest.take().expect("it was lent just above");
                 match outcome {
-                    Ok((initial, states)) => return Self { diagram, initial, states }.checked(),
+                    Ok((initial, states, Node::EMPTY)) => return Ok(Self { diagram, initial, states }),
+                    Ok((initial, states, faulty)) => return Err(Self { diagram, initial, states }.report(faulty)),
                     Err(error @ Error::Resources(_)) => {
-                        let widths = diagram.saturation.widths(&diagram.forest);
+                        let (widths, work) = (diagram.widths(), diagram.forest.work);
                         drop(diagram);
-                        if !contest.advance(context, &widths)? {
+                        if !contest.advance(context, &widths, work)? {
                             return Err(error);
                         }
                     }
@@ -47,36 +49,25 @@ impl Reachable {
         })
     }
 
-    fn checked(mut self) -> Result<Self> {
-        let diagram = &mut self.diagram;
-        diagram.held = vec![self.initial, self.states];
-        diagram.collect()?;
-        diagram.narrow_domains(self.states);
-        let faulty = diagram.faulty(self.states)?;
-        if faulty == Node::EMPTY { Ok(self) } else { Err(self.report(faulty)) }
-    }
-
     /// The fault nearest to an initial state, with the way there if that is quickly found.
     fn report(&mut self, faulty: Node) -> Error {
-        const SHOWN: usize = 12;
         let (initial, states, any) = (self.initial, self.states, self.diagram.example(faulty));
         self.diagram.held.push(faulty);
         let allowance = TRACE_WORK + self.diagram.forest.work;
         let path = self.logic(allowance).shortest_walk(initial, states, faulty).ok().flatten();
-        let path = path.map(|walk| walk.states).unwrap_or_default();
-        match fault_in(self.model(), path.last().unwrap_or(&any)) {
-            Error::Input(mut text) if path.len() > 1 => {
-                text += "\na shortest path to that state:";
-                for (step, state) in path.iter().enumerate() {
-                    if step < SHOWN / 2 || step + SHOWN / 2 >= path.len() {
-                        text += &format!("\n  {step}: {}", self.model().vocabulary.show_state(state));
-                    } else if step == SHOWN / 2 {
-                        text += "\n  ...";
-                    }
-                }
-                Error::Input(text)
-            }
-            error => error,
+        let path = path.map_or(vec![any], |walk| walk.states);
+        self.model().fault_after(path.len(), |step| path[step].clone())
+    }
+
+    /// `deeply`, but gives nothing if the job takes more than this much work.
+    pub fn within<T: Send>(&mut self, work: u64, job: impl FnOnce(&mut Self) -> Result<T> + Send) -> Result<Option<T>> {
+        let limit = self.diagram.forest.work.saturating_add(work);
+        self.diagram.work_limit = limit;
+        let outcome = self.deeply(0, job);
+        (self.diagram.work_limit, self.diagram.borrowed_bytes) = (u64::MAX, 0);
+        match outcome {
+            Err(Error::Resources(_)) if self.diagram.forest.work > limit => Ok(None),
+            outcome => outcome.map(Some),
         }
     }
 
@@ -93,9 +84,9 @@ impl Reachable {
         self.diagram.forest.count(self.states)
     }
 
-    /// Ordered pairs of different states with a positive rate.
-    pub fn count_transitions(&mut self) -> Result<BigUint> {
-        self.deeply(0, |Self { diagram, states, .. }| {
+    /// Ordered pairs of different states with a positive rate, if they can be counted with this much work.
+    pub fn count_transitions(&mut self, work: u64) -> Result<Option<BigUint>> {
+        self.within(work, |Self { diagram, states, .. }| {
             let schedule = diagram.schedule();
             diagram.count_pairs(&schedule, *states)
         })
@@ -106,12 +97,18 @@ impl Diagram {
     /// The initial and the reachable states.
     pub(super) fn reach(&mut self) -> Result<(Node, Node)> {
         let initial = self.initial()?;
-        if initial == Node::EMPTY {
-            return Err(Error::Input("no state satisfies the condition on the initial states".into()));
-        }
         self.held.push(initial);
-        let schedule = self.schedule();
+        let schedule = self.schedule_actions(&self.system.clone().actions, Purpose::Saturation);
         Ok((initial, self.saturate(&schedule, initial)?))
+    }
+
+    /// Keeps only the states that were found, and returns those of them that show a fault.
+    fn check(&mut self, initial: Node, states: Node) -> Result<Node> {
+        self.contest.iter_mut().for_each(|contest| contest.has_finished = true);
+        self.held = vec![initial, states];
+        self.collect()?;
+        self.narrow_domains(states);
+        self.faulty(states)
     }
 
     /// The members of `set` that show a fault of the model.
@@ -145,7 +142,10 @@ impl Diagram {
                 if faulty != Node::EMPTY {
                     return Err(self.no_value("the condition on the initial states", condition, faulty));
                 }
-                self.satisfying(term)
+                match self.satisfying(term)? {
+                    Node::EMPTY => Err(Error::Input("no state satisfies the condition on the initial states".into())),
+                    initial => Ok(initial),
+                }
             }
         }
     }
@@ -174,22 +174,15 @@ impl Diagram {
     }
 }
 
-/// A diagram needs a level, so a model with no variable gets a constant one.
-fn with_a_variable(model: &Model) -> Model {
-    let mut model = model.clone();
-    if model.vocabulary.variables.is_empty() {
-        model.vocabulary.variables.push(Variable { name: "_".into(), kind: Type::Int, range: (0, 0), module: None });
-        model.start = Start::Distribution(vec![(vec![0], 1.0)]);
-    }
-    model
-}
-
-/// The front end's own words for the fault in this state.
-fn fault_in(model: &Model, state: &[i32]) -> Error {
-    model.events.iter().find_map(|event| event.fault(state)).unwrap_or_else(|| {
-        Error::Input(format!(
-            "a move from state {} has a rate that is negative or not finite, or gives a variable no value in its range",
-            model.vocabulary.show_state(state)
-        ))
+/// The initial states one by one, unless they are very many.
+pub fn initial_states(context: &Context, system: &Arc<System>) -> Result<Vec<Vec<i32>>> {
+    const MOST_VALUES: f64 = (1 << 18) as f64;
+    with_stack(system.depth, || {
+        let mut diagram = Diagram::new(context, system, (0..system.ranges().len()).collect())?;
+        let initial = diagram.initial()?;
+        if diagram.forest.size(initial) > (MOST_VALUES / diagram.order.len() as f64).max(1.0) {
+            return Err(Error::Resources("the model has too many initial states to list them".into()));
+        }
+        Ok(diagram.forest.members(initial))
     })
 }

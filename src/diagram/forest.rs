@@ -59,6 +59,8 @@ pub struct Forest {
     pub pending: Vec<Edge>,
     /// Edges visited so far.
     pub work: u64,
+    /// Those of them that were only passed on, with no table to consult.
+    pub light_work: u64,
 }
 
 impl Forest {
@@ -72,6 +74,7 @@ impl Forest {
             results: Map::default(),
             pending: Vec::new(),
             work: 0,
+            light_work: 0,
         }
     }
 
@@ -109,11 +112,9 @@ impl Forest {
         self.heads[node.index()].closure = closure;
     }
 
-    /// Raises each level's entry to the width of its widest node.
-    pub(super) fn widen(&self, widths: &mut [usize]) {
-        for head in &self.heads[2..] {
-            widths[head.level as usize] = widths[head.level as usize].max(head.width as usize);
-        }
+    /// All but the terminals. One that has been freed has no edges.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = Node> + use<> {
+        (2..self.heads.len() as u32).map(Node)
     }
 
     /// One more than the largest `Node::index`.
@@ -129,10 +130,10 @@ impl Forest {
 
     /// Makes a node of the pending edges from `base` on, whose values ascend.
     pub fn finish(&mut self, base: usize) -> Node {
-        let Self { heads, edges, unique, free, pending, work, .. } = self;
+        let Self { heads, edges, unique, free, pending, work, light_work, .. } = self;
         let new = &pending[base..];
         let Some(first) = new.first() else { return Node::EMPTY };
-        *work += new.len() as u64;
+        (*work, *light_work) = (*work + new.len() as u64, *light_work + new.len() as u64 - 1);
         let hash = new.iter().fold(0u64, |hash, edge| {
             let word = u64::from(edge.value as u32) << 32 | u64::from(edge.child.0);
             (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
@@ -284,6 +285,22 @@ impl Forest {
         std::iter::successors(self.edges(root).first(), |edge| self.edges(edge.child).first()).map(|edge| edge.value)
     }
 
+    /// The members of a small set, each by level.
+    pub(super) fn members(&self, root: Node) -> Vec<Vec<i32>> {
+        let (mut members, mut state, mut path) = (Vec::new(), Vec::new(), vec![self.edges(root).iter()]);
+        while let Some(edges) = path.last_mut() {
+            let Some(edge) = edges.next() else {
+                path.pop();
+                continue;
+            };
+            state.truncate(path.len() - 1);
+            state.push(edge.value);
+            members.extend((edge.child == Node::END).then(|| state.clone()));
+            path.push(self.edges(edge.child).iter());
+        }
+        members
+    }
+
     /// Frees the nodes that neither `roots` nor a pending edge lead to. The others keep their
     /// numbers. Returns which are left, by index.
     pub(super) fn collect(&mut self, roots: impl Iterator<Item = Node>) -> Vec<bool> {
@@ -315,6 +332,7 @@ impl Forest {
         self.heads.truncate(live.iter().rposition(|&live| live).map_or(0, |last| last + 1));
         self.heads.shrink_to_fit();
         self.free = (0..self.heads.len() as u32).rev().map(Node).filter(|node| !live[node.index()]).collect();
+        self.free.iter().for_each(|node| (self.heads[node.index()].start, self.heads[node.index()].width) = (0, 0));
         self.results.retain(|(_, a, b), result| [a, b, result].iter().all(|node| live[node.index()]));
         self.results.shrink_to_fit();
         live

@@ -1,19 +1,17 @@
 //! Refuses a model whose states have no end, long before they would fill memory.
 //!
-//! A random walk looks for a sequence of events that changes only variables with no declared
-//! bound. If the sequence really can be repeated `REPEATS` times, and still can be far beyond
-//! that, the model is refused. So is one in which a sequence drives a variable out of a wide range.
+//! A random walk looks for a sequence of events that moves some variables on. If interval arithmetic
+//! proves that it can be repeated until one of them leaves its range, the model has that fault.
 
-use super::actions::System;
+use super::term::{Domain, Term, Terms};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::expr::{Binary, Expr};
-use crate::model::{Event, Start};
+use crate::expr::Expr;
+use crate::model::{Action, Event, Rule, Start, System};
 use std::cmp::Ordering;
 
+/// A fault that fewer rounds reach is left to the search, which finds the shortest path to it.
 const REPEATS: i64 = 1 << 20;
-/// How far beyond: nearly as far as a variable can hold.
-const FAR: i64 = 1 << 30;
 /// The longest walk, and so the longest sequence.
 const WALK: usize = 400;
 /// The most effort where every variable has a declared range, since such a model is seldom at fault.
@@ -23,12 +21,11 @@ const GLANCE: i64 = 1 << 14;
 type Step = (usize, Vec<i32>);
 
 /// Searches in proportion to the `work` that exploring has taken so far.
-pub(super) fn refuse_if_endless(context: &Context, system: &System, work: u64) -> Result<()> {
+pub fn refuse_if_endless(context: &Context, system: &System, work: u64) -> Result<()> {
     let Start::Distribution(starts) = &system.model.start else { return Ok(()) };
-    let ranges = || (0..system.model.vocabulary.variables.len()).map(|variable| system.range(variable));
-    let effort_left = if ranges().any(|(low, high)| low == i32::MIN || high == i32::MAX) {
-        work as i64 / 32
-    } else if ranges().any(|(low, high)| i64::from(high.abs_diff(low)) >= REPEATS) {
+    let effort_left = if system.ranges().any(|(low, high)| low == i32::MIN || high == i32::MAX) {
+        work as i64 / 256
+    } else if system.ranges().any(|(low, high)| i64::from(high.abs_diff(low)) >= REPEATS) {
         GLANCE
     } else {
         return Ok(());
@@ -88,7 +85,7 @@ impl Search<'_> {
         Some(next)
     }
 
-    /// Why the model is refused, if repeating this stretch of the walk drives a variable on and on.
+    /// Why the model is refused, if repeating this stretch of the walk drives a variable out of a wide range.
     fn refusal(&mut self, steps: &[Step]) -> Option<Error> {
         let (system, first, last) = (self.system, &steps[0].1, &steps[steps.len() - 1].1);
         let gain = |variable: usize| i64::from(last[variable]) - i64::from(first[variable]);
@@ -98,37 +95,19 @@ impl Search<'_> {
             Ordering::Equal => None,
             Ordering::Greater => Some(system.range(variable).1),
         };
-        // How many rounds keep a state within the ranges.
+        // How many further rounds keep a state's variable within its range.
         let room = |state: &[i32], variable: usize| {
             end(variable).map_or(i64::MAX, |end| (i64::from(end) - i64::from(state[variable])) / gain(variable))
         };
-        let is_free = (0..first.len()).filter_map(end).all(|end| end == i32::MIN || end == i32::MAX);
-        // A factor with no rules may stop at any value, so its declared ranges are trusted.
-        let is_wide = || system.opaque.is_empty() && (0..first.len()).all(|variable| room(first, variable) >= REPEATS);
-        if first == last || !(is_free || is_wide()) {
+        if first == last || (0..first.len()).any(|variable| room(first, variable) < REPEATS) {
             return None;
         }
-        let variable = (0..first.len()).max_by_key(|&variable| gain(variable).abs())?;
-        let gains = (0..first.len()).map(gain).collect();
-        let mut cycle = Cycle { system, steps, gains, from: first.clone(), to: first.clone() };
-        let (farthest, fault) = if is_free {
-            (FAR / gain(variable).abs(), None)
-        } else {
-            self.effort_left -= steps.len() as i64;
-            let least = |step: &Step| (0..first.len()).map(|variable| room(&step.1, variable)).min();
-            let farthest = steps.iter().filter_map(least).min()?;
-            let event = cycle.obstacle(farthest + 1)?;
-            (farthest, Some(event.fault(&cycle.from)?))
-        };
-        let mut samples = std::iter::successors(Some(farthest), |round| Some(round / 2).filter(|&round| round > 0));
-        let mut repeats = |cycle: &mut Cycle<'_>, round: i64| {
-            self.effort_left -= 1;
-            round > farthest || cycle.obstacle(round).is_none()
-        };
-        let goes_on = farthest >= REPEATS
-            && samples.all(|round| repeats(&mut cycle, round))
-            && cycle.turning_points().into_iter().chain(1..REPEATS).all(|round| repeats(&mut cycle, round));
-        goes_on.then(|| fault.unwrap_or_else(|| cycle.endless(variable)))
+        self.effort_left -= 8 * steps.len() as i64;
+        let rooms = steps.iter().flat_map(|(_, state)| (0..first.len()).map(|at| (room(state, at), at)));
+        let (rounds, variable) = rooms.min()?;
+        let cycle = Cycle { system, steps, gains: (0..first.len()).map(gain).collect() };
+        let fault = cycle.fault_in(rounds + 1).filter(|_| cycle.repeats(rounds))?;
+        Some(if matches!(end(variable), Some(i32::MIN | i32::MAX)) { cycle.endless(variable) } else { fault })
     }
 }
 
@@ -137,37 +116,39 @@ struct Cycle<'a> {
     system: &'a System,
     steps: &'a [Step],
     gains: Vec<i64>,
-    from: Vec<i32>,
-    to: Vec<i32>,
 }
 
-impl<'a> Cycle<'a> {
-    /// The event at which a round cannot go on. `from` is then the state before it, if that fits 32 bits.
-    fn obstacle(&mut self, round: i64) -> Option<&'a Event> {
-        let system = self.system;
-        self.steps.windows(2).find_map(|pair| {
-            let event = &system.model.events[pair[1].0];
-            let fits = shift(&pair[0].1, &self.gains, round, &mut self.from)
-                && shift(&pair[1].1, &self.gains, round, &mut self.to);
-            (!fits || !leads(event, &self.from, &self.to)).then_some(event)
-        })
+impl Cycle<'_> {
+    /// What a state has become after so many rounds, if that fits 32 bits.
+    fn shifted(&self, state: &[i32], round: i64) -> Option<Vec<i32>> {
+        state.iter().zip(&self.gains).map(|(&value, gain)| (i64::from(value) + gain * round).try_into().ok()).collect()
     }
 
-    /// The rounds in which a comparison may change its mind. Samples alone would miss `n != 3000000`.
-    fn turning_points(&mut self) -> Vec<i64> {
-        let (system, mut rounds) = (self.system, Vec::new());
+    /// The fault of the event at which this round cannot go on, if it has one.
+    fn fault_in(&self, round: i64) -> Option<Error> {
         for pair in self.steps.windows(2) {
-            if !shift(&pair[0].1, &self.gains, 1, &mut self.from) {
-                continue;
-            }
-            let first = system.actions.partition_point(|action| action.event < pair[1].0);
-            for action in system.actions[first..].iter().take_while(|action| action.event == pair[1].0) {
-                for expression in system.expressions(action) {
-                    find_crossings(expression, [&pair[0].1, &self.from], &mut rounds);
-                }
+            let (event, from) = (&self.system.model.events[pair[1].0], self.shifted(&pair[0].1, round)?);
+            if !self.shifted(&pair[1].1, round).is_some_and(|to| leads(event, &from, &to)) {
+                return event.fault(&from);
             }
         }
-        rounds
+        None
+    }
+
+    /// Whether it is proved that every round up to this one makes the same steps.
+    fn repeats(&self, rounds: i64) -> bool {
+        let System { actions, .. } = self.system;
+        self.steps.windows(2).all(|pair| {
+            let ((_, from), (event, to)) = (&pair[0], &pair[1]);
+            let Some(far) = self.shifted(from, rounds) else { return false };
+            let domain =
+                |at: usize| Domain { level: at as u32, low: from[at].min(far[at]), high: from[at].max(far[at]) };
+            let mut proof = Proof { terms: Terms::default(), domain: &domain, from, to };
+            let first = actions.partition_point(|action| action.event < *event);
+            let mut own = actions[first..].iter().take_while(|action| action.event == *event);
+            self.system.model.events[*event].guards.iter().all(|guard| proof.term(guard) == Term::TRUE)
+                && own.any(|action| proof.action_steps(action))
+        })
     }
 
     fn endless(&self, variable: usize) -> Error {
@@ -179,7 +160,7 @@ impl<'a> Cycle<'a> {
         events.truncate(8);
         Error::Input(format!(
             "the state space has no end: `{}` is unbounded, since firing {}{more} moves it on each time and can be \
-             repeated over a million times from state {}\ngive it a range or a capacity",
+             repeated from state {} until it overflows\ngive it a range or a capacity",
             model.vocabulary.variables[variable].name,
             events.join(", "),
             model.vocabulary.show_state(&self.steps[0].1),
@@ -187,29 +168,42 @@ impl<'a> Cycle<'a> {
     }
 }
 
-/// Writes what `state` has become after so many rounds. False if that does not fit 32 bits.
-fn shift(state: &[i32], gains: &[i64], round: i64, out: &mut [i32]) -> bool {
-    let shifted = state.iter().zip(gains).map(|(&value, gain)| i64::from(value) + gain * round);
-    out.iter_mut().zip(shifted).all(|(out, value)| i32::try_from(value).map(|value| *out = value).is_ok())
+/// Shows that every state within the domains has a move that adds `to - from` to it.
+struct Proof<'a> {
+    terms: Terms,
+    domain: &'a dyn Fn(usize) -> Domain,
+    from: &'a [i32],
+    to: &'a [i32],
 }
 
-/// Adds the rounds at which the sides of each comparison or `mod` meet, if they go on as from round 0 to round 1.
-fn find_crossings(expression: &Expr, states: [&[i32]; 2], rounds: &mut Vec<i64>) {
-    if let Expr::Chain(first, rest) = expression {
-        let values = |operand: &Expr| states.map(|state| operand.evaluate(state).unwrap_or(f64::NAN));
-        let mut left = values(first);
-        for (operator, operand) in rest {
-            let right = values(operand);
-            let [before, after] = [0, 1].map(|round| left[round] - right[round]);
-            let crossing = before / (before - after);
-            let may_turn = operator.is_comparison() || *operator == Binary::Modulo;
-            if may_turn && (0.0..f64::from(u32::MAX)).contains(&crossing) {
-                rounds.extend([crossing as i64, crossing as i64 + 1]);
-            }
-            left = [0, 1].map(|round| operator.apply(left[round], right[round]).unwrap_or(f64::NAN));
-        }
+impl Proof<'_> {
+    fn term(&mut self, expression: &Expr) -> Term {
+        self.terms.compile(expression, self.domain)
     }
-    expression.for_each_operand(&mut |operand| find_crossings(operand, states, rounds));
+
+    fn action_steps(&mut self, action: &Action) -> bool {
+        let changes = |variable: usize, proof: &Self| proof.from[variable] != proof.to[variable];
+        let mut made = 0;
+        for share in &action.shares {
+            let fitting = share.rules().iter().filter(|rule| self.rule_steps(rule)).collect::<Vec<_>>();
+            let count = |rule: &Rule| rule.updates.iter().filter(|update| changes(update.0, self)).count();
+            let Some(most) = fitting.into_iter().map(count).max() else { return false };
+            made += most;
+        }
+        made == (0..self.from.len()).filter(|&variable| changes(variable, self)).count()
+    }
+
+    /// Whether a rule always fires, and adds the right amount to each variable that it writes.
+    fn rule_steps(&mut self, rule: &Rule) -> bool {
+        let rate = self.term(&rule.rate);
+        self.term(&rule.guard) == Term::TRUE
+            && self.terms.between(rate, f64::from_bits(1), f64::MAX) == Term::TRUE
+            && rule.updates.iter().all(|(variable, value)| {
+                let (old, new) = (self.term(&Expr::Field(*variable)), self.term(value));
+                let change = old.value().zip(new.value()).map(|(old, new)| new - old).or(self.terms.distance(new, old));
+                change == Some(f64::from(self.to[*variable]) - f64::from(self.from[*variable]))
+            })
+    }
 }
 
 fn leads(event: &Event, from: &[i32], to: &[i32]) -> bool {

@@ -26,8 +26,10 @@ mod tuning;
 mod walk;
 
 pub use actions::Schedule;
-pub use explore::Reachable;
+pub use contest::{Referee, Standing};
+pub use explore::{Reachable, initial_states};
 pub use forest::{Edge, Forest, Node};
+pub use growth::refuse_if_endless;
 pub use logic::Logic;
 pub use relation::{Relation, Scaled};
 pub use split::proves_invariant;
@@ -36,7 +38,7 @@ pub use walk::Walk;
 
 use crate::context::{Context, Progress, Reservation};
 use crate::error::{Error, Result};
-use actions::System;
+use crate::model::System;
 use opaque::Path;
 use relation::Relations;
 use std::sync::Arc;
@@ -76,8 +78,8 @@ pub struct Diagram {
 impl Diagram {
     /// `order` may leave out variables that no event touches.
     fn new(context: &Context, system: &Arc<System>, order: Vec<usize>) -> Result<Self> {
-        let ranges = (0..system.model.vocabulary.variables.len()).map(|variable| system.range(variable));
-        let mut domains: Vec<_> = ranges.map(|(low, high)| Domain { level: term::NO_LEVEL, low, high }).collect();
+        let mut domains: Vec<_> =
+            system.ranges().map(|(low, high)| Domain { level: term::NO_LEVEL, low, high }).collect();
         order.iter().zip(0..).for_each(|(&variable, level)| domains[variable].level = level);
         let mut terms = Terms::default();
         Ok(Self {
@@ -126,10 +128,10 @@ impl Diagram {
         self.context.explored((self.forest.work + TICK).saturating_sub(self.next_tick))?;
         self.next_tick = self.forest.work + TICK;
         self.context.progress(Progress { stage: "exploring", ..Progress::default() });
-        let (work, widths) = (self.forest.work, || self.saturation.widths(&self.forest));
-        let makes_way =
-            self.contest.as_mut().map_or(Ok(false), |contest| contest.interrupts(&self.context, work, widths))?;
-        if makes_way || work > self.work_limit || self.forest.slots() > i32::MAX as usize {
+        let mut contest = self.contest.take();
+        let makes_way = contest.as_mut().map_or(Ok(false), |contest| contest.interrupts(self));
+        self.contest = contest;
+        if makes_way? || self.forest.work > self.work_limit || self.forest.slots() > i32::MAX as usize {
             return Err(Error::Resources("the decision diagram of the state space grows too large".into()));
         }
         self.memory.resize(self.bytes() as u64, PURPOSE)

@@ -1,6 +1,6 @@
 //! Orders of the variables, as the variable at each level.
 
-use super::actions::System;
+use crate::model::System;
 
 /// Moving variables stops paying after a few dozen rounds.
 const ROUNDS: usize = 40;

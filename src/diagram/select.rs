@@ -63,9 +63,8 @@ impl Diagram {
         if let Some(&set) = known.get(&(condition, level)) {
             return Ok(set);
         }
-        let base = self.forest.pending.len();
         // A range may be huge, so it is halved until the condition no longer depends on the value.
-        let mut parts = vec![self.domains[variable]];
+        let (mut parts, mut kept) = (vec![self.domains[variable]], Vec::new());
         while let Some(part) = parts.pop() {
             let within = self.relations.terms.variable(part);
             let rest = self.relations.terms.replace(condition, level, within);
@@ -75,15 +74,18 @@ impl Diagram {
                 continue;
             }
             let child = self.satisfying_below(rest, level + 1, known)?;
-            let values = if child == Node::EMPTY { 0 } else { u64::from(part.high.abs_diff(part.low)) + 1 };
-            // A variable that the condition leaves free over a huge range is refused at once.
-            drop(self.context.memory.reserve(2 * values * size_of::<Edge>() as u64, "the set of initial states")?);
-            for value in (part.low..=part.high).take(values as usize) {
-                self.forest.push(value, child);
-                self.forest.work += 1;
-                self.tick()?;
-            }
+            kept.extend((child != Node::EMPTY).then_some((part.low..=part.high, child)));
+            self.borrowed_bytes = map_bytes(known) + size_of_val(&kept[..]);
             self.forest.work += 8;
+            self.tick()?;
+        }
+        // A variable that the condition leaves free over a huge range is refused at once.
+        let count: u64 = kept.iter().map(|(values, _)| u64::from(values.end().abs_diff(*values.start())) + 1).sum();
+        drop(self.context.memory.reserve(2 * count * size_of::<Edge>() as u64, "the set of initial states")?);
+        let base = self.forest.pending.len();
+        for (value, child) in kept.into_iter().flat_map(|(values, child)| values.map(move |value| (value, child))) {
+            self.forest.push(value, child);
+            self.forest.work += 1;
             self.tick()?;
         }
         let set = self.forest.finish(base);

@@ -5,7 +5,7 @@
 //! effects on the shared ones. Once no module finds a new effect, every reachable state of the
 //! model agrees with each module's set, so whatever their conjunction implies is invariant.
 
-use super::actions::{Schedule, System};
+use super::actions::{Purpose, Schedule};
 use super::forest::Node;
 use super::image::ANY_EVENT;
 use super::relation::Relation;
@@ -14,7 +14,7 @@ use super::{Diagram, with_stack};
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
-use crate::model::{Event, Factor, Model, Start, Vocabulary};
+use crate::model::{Event, Factor, Model, Start, System, Vocabulary};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
@@ -170,7 +170,7 @@ impl Split {
         if diagram.faulty(states)? != Node::EMPTY {
             return Err(inconclusive());
         }
-        let schedule = diagram.schedule_actions(&system.actions[..system.actions.len() - 1], false);
+        let schedule = diagram.schedule_actions(&system.actions[..system.actions.len() - 1], Purpose::Moves);
         let (mut found, shared) = (Vec::new(), vec![0; self.shared.len()].into_boxed_slice());
         diagram.find_effects(&schedule, ANY_EVENT, states, &mut (shared.clone(), shared), &mut found)?;
         diagram.relations = super::Relations::new(Default::default(), false);

@@ -44,16 +44,33 @@ impl Stride {
 impl Strides {
     #[inline]
     pub fn steps(&self, relation: Relation, value: i32) -> Option<Steps> {
-        let stride = self.0.get(relation.index() % SLOTS)?;
-        let covers = stride.relation == relation && stride.values.0 <= value && value <= stride.values.1;
-        covers.then(|| match stride.step {
+        self.covering(relation, value).map(|stride| match stride.step {
             (Write::Shift(shift), next) => only(value.wrapping_add(shift), next),
             (Write::Set(to), next) => only(to, next),
         })
     }
+
+    #[inline]
+    fn covering(&self, relation: Relation, value: i32) -> Option<&Stride> {
+        let covers =
+            |stride: &&Stride| stride.relation == relation && (stride.values.0..=stride.values.1).contains(&value);
+        self.0.get(relation.index() % SLOTS).filter(covers)
+    }
 }
 
 impl Diagram {
+    /// If a relation is known to add the same to each value from this one to some last one and then to be done:
+    /// that last value, what it adds, and its rate.
+    #[inline]
+    pub fn shift_from(&self, relation: Relation, value: i32) -> Option<(i32, i32, f64)> {
+        match *self.memo.strides.covering(relation, value)? {
+            Stride { values, step: (Write::Shift(shift), next), .. } if next.relation == Relation::DONE => {
+                Some((values.1, shift, next.rate()))
+            }
+            _ => None,
+        }
+    }
+
     /// Notes that a step had to be derived, and now and then seeks a range around its value.
     pub(super) fn seek_stride(&mut self, relation: Relation, level: u32, value: i32) {
         let domain = self.domains[self.order[level as usize]];

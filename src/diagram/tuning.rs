@@ -5,10 +5,9 @@
 //! its initial value gives a model of the same shape that takes a millisecond to explore.
 
 use super::Diagram;
-use super::actions::System;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::model::Start;
+use crate::model::{Start, System};
 use std::sync::Arc;
 
 /// What compiling an action counts as.

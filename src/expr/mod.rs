@@ -1,14 +1,19 @@
 //! Expressions over a state's fields. Booleans are 0 and 1, and integers are exact doubles.
 
+mod batch;
 mod build;
-mod columns;
 mod flat;
 mod lookup;
 mod operator;
+mod program;
+mod shared;
+mod step;
 
-pub use columns::Program;
+pub use batch::Batch;
 pub use lookup::{Findings, Lookup};
 pub use operator::{Binary, Fault, Unary};
+pub use program::{Program, WIDEST};
+pub use step::Lanes;
 
 use serde::{Deserialize, Serialize};
 
@@ -117,6 +122,19 @@ impl Expr {
     pub fn as_constant(&self) -> Option<f64> {
         match self {
             Self::Constant(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    /// The field and the number added to it, if that is all that this does.
+    pub fn as_shifted_field(&self) -> Option<(usize, f64)> {
+        match self {
+            Self::Field(field) => Some((*field, 0.0)),
+            Self::Chain(first, rest) => match (&**first, &rest[..]) {
+                (&Self::Field(field), &[(Binary::IntAdd, Self::Constant(shift))]) => Some((field, shift)),
+                (&Self::Field(field), &[(Binary::IntSubtract, Self::Constant(shift))]) => Some((field, -shift)),
+                _ => None,
+            },
             _ => None,
         }
     }

@@ -127,14 +127,18 @@ impl Binary {
             Self::Multiply => a * b,
             Self::IntMultiply => a * b + 0.0,
             Self::Divide => a / b,
+            // These two are rounded correctly, and take a tenth of the time.
+            Self::Power if b == 2.0 => a * a,
+            Self::Power if b == 0.5 => choose(a == f64::NEG_INFINITY, f64::INFINITY, a.sqrt() + 0.0),
             Self::Power => a.powf(b),
             Self::Log => a.ln() / b.ln(),
             // NaN wins, unlike in `f64::min`, so that it is reported.
             Self::Min => choose((a < b) | a.is_nan(), a, b),
             Self::Max => choose((a > b) | a.is_nan(), a, b),
             Self::IntPower if b >= 0.0 => (a as i32).checked_pow(b as u32).map_or(f64::NAN, f64::from),
-            Self::Modulo if b >= 1.0 => f64::from((a as i32).rem_euclid(b as i32)),
-            Self::IntPower | Self::Modulo => f64::NAN,
+            Self::IntPower => f64::NAN,
+            // A quotient of 32-bit integers is never near enough to a whole number to be rounded to it.
+            Self::Modulo => choose(b >= 1.0, a - (a / b).floor() * b + 0.0, f64::NAN),
             Self::Equal => truth(a == b),
             Self::NotEqual => truth(a != b),
             Self::Less => truth(a < b),

@@ -3,16 +3,25 @@
 //! Equal nodes are cut alike, so the tiles of a product of components form a grid in which only
 //! neighbours depend on each other, and threads can sweep its anti-diagonals at once.
 
-use crate::context::Context;
+use crate::context::{Context, Reservation};
 use crate::error::Result;
 use crate::states::Ranking;
 use crate::store::{MAX_TILE, Tiling};
 
-pub fn tiling(context: &Context, ranking: &Ranking) -> Result<Tiling> {
-    let states = ranking.count(Ranking::ROOT);
-    let ideal = Tiling::ideal_width(states);
+/// A tile is held whole while it is encoded, so it is narrower if it would have more runs than about this.
+const MOST_RUNS: f32 = (1 << 18) as f32;
+
+/// Memory for the cuts of tiles of this width.
+pub fn reserve(context: &Context, states: u64, width: u64) -> Result<Reservation> {
     let purpose = format!("the index of a matrix of {states} states");
-    let _memory = context.memory.reserve((states / ideal + 1) * 4 * size_of::<Cut>() as u64, &purpose)?;
+    context.memory.reserve((states / width + 1).saturating_mul(4 * size_of::<Cut>() as u64), &purpose)
+}
+
+/// `runs` is about how many the whole matrix has.
+pub fn tiling(context: &Context, ranking: &Ranking, runs: f32) -> Result<Tiling> {
+    let states = ranking.count(Ranking::ROOT);
+    let ideal = Tiling::ideal_width(states).min((MOST_RUNS * states as f32 / runs) as u64 / 8 * 8).max(8);
+    let _memory = reserve(context, states, ideal)?;
     let size = |edge| ranking.count(ranking.child(edge));
     let mut cuts = vec![Cut { state: 0, depth: 0 }];
     let mut path = vec![ranking.edges(Ranking::ROOT)];

@@ -1,41 +1,72 @@
 //! From a model to its reachable states, and from those to the columns of a store.
 
 mod cuts;
+mod limit;
 mod patterns;
+mod race;
+mod ranked;
 mod source;
 mod varied;
 
 use crate::context::{Context, Key};
-use crate::diagram::{Forest, Node, Reachable};
+use crate::diagram::{self, Reachable};
 use crate::error::{Error, Result};
-use crate::model::{Model, Start};
-use crate::states::Ranking;
-use crate::store::{Initial, Matrix, Store, Tiling};
+use crate::listing::{Listing, Search};
+use crate::model::{Model, Start, System};
+use crate::states::States;
+use crate::store::{ColumnSource, Initial, Matrix, Store, Tiling};
 use num_bigint::BigUint;
-use source::Source;
-use std::ops::Range;
+use race::{Found, Rival, least_work_per_state};
 use std::sync::Arc;
 
-/// A model's reachable states, held in a decision diagram.
+/// The work that describing a matrix may always take, and what it may take for each unit that listing its states would.
+const FIRST_ALLOWANCE: u64 = 1 << 18;
+const ALLOWANCE_FACTOR: f64 = 1.5;
+
+/// A model's reachable states, in a decision diagram or in a list.
 pub struct StateSpace {
     context: Context,
+    system: Arc<System>,
     /// Of the model as given.
     variables: usize,
-    pub reachable: Reachable,
+    found: Found,
+    /// Whether the other way may still take over.
+    is_open: bool,
 }
 
 /// All of a store but the encoding of its matrix.
 pub struct Plan {
-    pub ranking: Arc<Ranking>,
+    pub states: Arc<dyn States>,
+    /// The variable at each level, if a diagram numbers the states.
+    pub order: Option<Vec<usize>>,
     pub initial: Initial,
     pub tiling: Tiling,
-    pub source: Source,
+    pub source: Box<dyn ColumnSource + Send>,
+}
+
+/// How the states are found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Quicker,
+    Diagram,
+    List,
 }
 
 /// Finds the reachable states, or the fault that the model runs into.
 pub fn explore(context: &Context, model: &Model) -> Result<StateSpace> {
-    let reachable = Reachable::explore(context, model)?;
-    Ok(StateSpace { context: context.clone(), variables: model.vocabulary.variables.len(), reachable })
+    explore_by(context, model, Way::Quicker)
+}
+
+pub fn explore_by(context: &Context, model: &Model, way: Way) -> Result<StateSpace> {
+    let (system, variables, is_open) = (System::of(model)?, model.vocabulary.variables.len(), way == Way::Quicker);
+    let found = if way == Way::List {
+        let mut search = Search::new(context, &system, diagram::initial_states(context, &system)?)?;
+        search.advance(u64::MAX)?;
+        Found::List(search.finish()?.into())
+    } else {
+        race::run(context, &system, is_open)?
+    };
+    Ok(StateSpace { context: context.clone(), system, variables, found, is_open })
 }
 
 /// Explores the model and writes its matrix.
@@ -45,88 +76,95 @@ pub fn store(context: &Context, model: &Model) -> Result<Store> {
 
 impl StateSpace {
     pub fn states(&self) -> BigUint {
-        self.reachable.count()
+        match &self.found {
+            Found::Diagram(reachable) => reachable.count(),
+            Found::List(listing) => listing.count().into(),
+        }
+    }
+
+    /// The diagram, unless the states were listed.
+    pub fn reachable(&mut self) -> Option<&mut Reachable> {
+        if let Found::Diagram(reachable) = &mut self.found { Some(reachable) } else { None }
     }
 
     /// Ordered pairs of different states with a positive rate, counted without writing the matrix.
     pub fn transitions(&mut self) -> Result<BigUint> {
-        self.reachable.count_transitions()
+        self.by_quicker(&|_, reachable, work| reachable.count_transitions(work), &|listing| {
+            listing.count_transitions().map(BigUint::from)
+        })
     }
 
     /// Writes the matrix. `key` stands for the model, so that a checkpoint can keep the blocks.
     pub fn into_store(self, key: Option<Key>) -> Result<Store> {
-        let (context, mut vocabulary) = (self.context.clone(), self.reachable.model().vocabulary.clone());
+        let (context, mut vocabulary) = (self.context.clone(), self.system.model.vocabulary.clone());
         vocabulary.variables.truncate(self.variables);
+        let Plan { states, order, initial, tiling, source } = self.into_plan()?;
         // Under another memory cap another order may win, whose blocks must not mix with these.
-        let key = key.map(|key| Key::of(&(key, self.reachable.diagram.order())));
-        let Plan { ranking, initial, tiling, source } = self.into_plan()?;
-        let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &source, key)?);
-        Ok(Store { matrix, vocabulary, initial, states: ranking, all_reachable: true })
+        let key = key.map(|key| Key::of(&(key, order)));
+        let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &*source, key)?);
+        Ok(Store { matrix, vocabulary, initial, states, all_reachable: true })
     }
 
     pub fn into_plan(mut self) -> Result<Plan> {
-        let states = self.states();
-        if i64::try_from(&states).is_err() {
-            return Err(Error::Resources(format!("the model has {states} states, far too many to store its matrix")));
+        let (context, system) = (self.context.clone(), self.system.clone());
+        let of_list = |listing: &Arc<Listing>| plan_of_list(&context, &system, listing);
+        match self.by_quicker(&ranked::plan, &of_list) {
+            Err(Error::Resources(_)) if self.is_open && self.reachable().is_none() => {
+                // The diagram may need less memory.
+                drop(self);
+                explore_by(&context, &system.model, Way::Diagram)?.into_plan()
+            }
+            plan => plan,
         }
-        let nodes = self.reachable.diagram.forest.nodes_below(self.reachable.states);
-        let ranking = Arc::new(self.rank(&nodes)?);
-        let tiling = cuts::tiling(&self.context, &ranking)?;
-        let initial = self.initial(&ranking)?;
-        let context = &self.context;
-        let source = self.reachable.deeply(0, |reachable| patterns::build(context, reachable, &ranking, &nodes))?;
-        Ok(Plan { ranking, initial, tiling, source })
     }
 
-    /// Numbers the nodes as they come in `nodes`.
-    fn rank(&self, nodes: &[Node]) -> Result<Ranking> {
-        let diagram = &self.reachable.diagram;
-        let edges = nodes.iter().map(|&node| diagram.forest.width(node)).sum();
-        let memory = self.context.memory.reserve(Ranking::bytes_needed(nodes.len(), edges), "the state space")?;
-        let mut numbers = vec![0; diagram.forest.slots()];
-        nodes.iter().zip(0..).for_each(|(node, number)| numbers[node.index()] = number);
-        let edges = |&node| diagram.forest.edges(node).iter().map(|edge| (edge.value, numbers[edge.child.index()]));
-        Ranking::new(diagram.order(), nodes.iter().map(edges), memory)
-    }
-
-    fn initial(&self, ranking: &Ranking) -> Result<Initial> {
-        let Start::Distribution(starts) = &self.reachable.model().start else {
-            let ranges = index_ranges(&self.context, &self.reachable.diagram.forest, self.reachable.initial, ranking)?;
-            return Ok(match &ranges[..] {
-                [only] if only.end - only.start == 1 => Initial::Distribution(vec![(only.start, 1.0)]),
-                _ => Initial::Several(ranges),
-            });
-        };
-        let index = |state| ranking.index_of(state).expect("an initial state is reachable");
-        let mut starts: Vec<_> = starts.iter().map(|(state, probability)| (index(state), *probability)).collect();
-        starts.sort_by_key(|start| start.0);
-        let total = |same: &[(u64, f64)]| (same[0].0, same.iter().map(|start| start.1).sum());
-        Ok(Initial::Distribution(starts.chunk_by(|a, b| a.0 == b.0).map(total).collect()))
+    /// Does a job on the diagram, unless that takes so much work that listing the states is quicker.
+    #[allow(clippy::type_complexity)]
+    fn by_quicker<T>(
+        &mut self,
+        on_diagram: &dyn Fn(&Context, &mut Reachable, u64) -> Result<Option<T>>,
+        on_list: &dyn Fn(&Arc<Listing>) -> Result<T>,
+    ) -> Result<T> {
+        let mut rival = Rival::new(&self.context, &self.system);
+        let mut allowance = FIRST_ALLOWANCE + 64 * self.system.size as u64;
+        loop {
+            let reachable = match &mut self.found {
+                Found::List(listing) => return on_list(listing),
+                Found::Diagram(reachable) => reachable,
+            };
+            let listing_work = reachable.diagram.forest.size(reachable.states) * least_work_per_state(&self.system);
+            allowance = allowance.max((ALLOWANCE_FACTOR * listing_work) as u64);
+            let is_alone = !self.is_open || rival.has_failed();
+            if let Some(done) = on_diagram(&self.context, reachable, if is_alone { u64::MAX } else { allowance })? {
+                return Ok(done);
+            }
+            allowance = allowance.saturating_mul(4);
+            rival.try_turn(allowance)?;
+            if let Some(listing) = rival.take_listing() {
+                self.found = Found::List(listing);
+            }
+        }
     }
 }
 
-/// The indices of a set of reachable states, as ascending ranges.
-fn index_ranges(context: &Context, forest: &Forest, set: Node, ranking: &Ranking) -> Result<Vec<Range<u64>>> {
-    const PURPOSE: &str = "the list of initial states";
-    let mut memory = context.memory.reserve(0, PURPOSE)?;
-    let mut ranges: Vec<Range<u64>> = Vec::new();
-    let mut waiting = vec![(set, Ranking::ROOT, 0)];
-    while let Some((part, whole, first)) = waiting.pop() {
-        let count = ranking.count(whole);
-        if count >> f64::MANTISSA_DIGITS != 0 || forest.size(part) != count as f64 {
-            for edge in forest.edges(part).iter().rev() {
-                let found = ranking.find(whole, edge.value).expect("the set is reachable");
-                waiting.push((edge.child, ranking.child(found), first + ranking.offset(found)));
-            }
-        } else if let Some(last) = ranges.last_mut().filter(|last| last.end == first) {
-            last.end += count;
-        } else {
-            if ranges.len() == ranges.capacity() {
-                context.keep_going()?;
-                memory.resize(2 * size_of_val(&ranges[..]) as u64, PURPOSE)?;
-            }
-            ranges.push(first..first + count);
+fn plan_of_list(context: &Context, system: &Arc<System>, listing: &Arc<Listing>) -> Result<Plan> {
+    let initial = match &system.model.start {
+        Start::Distribution(starts) => distribution(starts, |state| listing.index_of(state)),
+        Start::Satisfying(_) => {
+            let mut starts: Vec<_> =
+                diagram::initial_states(context, system)?.iter().map(|it| listing.index_of(it)).collect();
+            starts.sort_unstable();
+            Initial::of_ranges(starts.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[run.len() - 1] + 1).collect())
         }
-    }
-    Ok(ranges)
+    };
+    let tiling = listing.tiling();
+    let (states, source) = (Arc::new(listing.states()?), Box::new(listing.source(&tiling)?));
+    Ok(Plan { states, order: None, initial, tiling, source })
+}
+
+fn distribution(starts: &[(Vec<i32>, f64)], index_of: impl Fn(&[i32]) -> u64) -> Initial {
+    let mut starts: Vec<_> = starts.iter().map(|(state, probability)| (index_of(state), *probability)).collect();
+    starts.sort_by_key(|start| start.0);
+    let total = |same: &[(u64, f64)]| (same[0].0, same.iter().map(|start| start.1).sum());
+    Initial::Distribution(starts.chunk_by(|a, b| a.0 == b.0).map(total).collect())
 }

@@ -5,15 +5,17 @@
 //! do and both sides have reached the same node, the block is one diagonal run.
 
 use super::source::{Entry, Part, Pattern, STRETCH, Source};
-use super::varied::usable;
 use crate::context::Context;
 use crate::diagram::{Diagram, Map, Node, Reachable, Relation, Scaled, Schedule, map_bytes};
 use crate::error::{Error, Result};
 use crate::expr::Program;
+use crate::model::usable;
 use crate::states::Ranking;
+use crate::store::MAX_TILE;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 const PURPOSE: &str = "the description of the matrix";
@@ -46,6 +48,8 @@ struct Builder<'a> {
     base: usize,
     /// The patterns, by their entries. Different relations often make the same block.
     distinct: HashTable<(u32, u32)>,
+    /// By pattern, about how many runs it stands for.
+    runs: Vec<f32>,
     source: Source,
 }
 
@@ -55,20 +59,26 @@ pub fn build(context: &Context, reachable: &mut Reachable, ranking: &Arc<Ranking
         entries: Vec::new(),
         reaches: Vec::new(),
         parts: Vec::new(),
+        rates: Program::default(),
+        runs: 0.0,
         ranking: ranking.clone(),
-        budget: context.memory.clone(),
+        context: context.clone(),
         memory: context.memory.reserve(0, PURPOSE)?,
     };
     let diagram = &mut reachable.diagram;
     let batches = diagram.batches(reachable.states)?;
     let (known, pending, distinct) = Default::default();
-    let mut builder = Builder { diagram, ranking, nodes, known, pending, base: 0, distinct, source };
+    let mut builder = Builder { diagram, ranking, nodes, known, pending, base: 0, distinct, runs: vec![0.0], source };
+    let mut rates = Vec::new();
     for batch in batches {
         let schedule = builder.diagram.schedule_batch(&batch);
         let transitions = builder.whole(&schedule, Target::Under)?;
         let exits = builder.whole(&schedule, |_| Target::Elsewhere)?;
-        builder.source.parts.push(Part { transitions, exits, rate: batch.rate.as_ref().map(Program::new) });
+        builder.source.parts.push(Part { transitions, exits, rate: batch.rate.is_some().then_some(rates.len()) });
+        builder.source.runs += builder.runs[transitions];
+        rates.extend(batch.rate);
     }
+    builder.source.rates = Program::of_all(rates);
     (builder.pending, builder.known, builder.distinct) = Default::default();
     builder.account()?;
     Ok(builder.source)
@@ -85,14 +95,61 @@ impl Builder<'_> {
                 for edge in ranking.edges(node) {
                     let (child, offset) = (ranking.child(edge), ranking.offset(edge));
                     self.place(own[child as usize], offset, offset, ranking.count(child));
-                    for start in schedule.starting(level as u32, ranking.value(edge)) {
+                    for start in schedule.at_one_value(level as u32, ranking.value(edge)) {
                         self.follow(start, level as u32, (node, edge), target(node), (0, 0))?;
                     }
+                }
+                for (values, start) in schedule.at_many_values(level as u32) {
+                    self.follow_all(start, level as u32, (node, ranking.edges_within(node, values)), target(node))?;
                 }
                 own[node as usize] = self.finish()?;
             }
         }
         Ok(own[Ranking::ROOT as usize] as usize)
+    }
+
+    /// `follow` for these edges of a node at the corner of its block.
+    fn follow_all(
+        &mut self,
+        relation: Scaled,
+        level: u32,
+        (node, mut edges): (u32, Range<usize>),
+        target: Target,
+    ) -> Result<()> {
+        while !edges.is_empty() {
+            let (taken, run) = self.run_across(relation, edges.clone(), target).unwrap_or_default();
+            match taken {
+                0 => self.follow(relation, level, (node, edges.start), target, (0, 0))?,
+                _ => self.add_run(Entry { content: usable(run.content)?, ..run }),
+            }
+            edges.start += taken.max(1);
+        }
+        Ok(())
+    }
+
+    /// The one run that a relation makes from the first few of these edges, with their number, if it only shifts them.
+    #[inline]
+    fn run_across(&self, relation: Scaled, edges: Range<usize>, target: Target) -> Option<(usize, Entry)> {
+        let (ranking, first) = (self.ranking, edges.start);
+        let (last, shift, rate) = self.diagram.shift_from(relation.relation, ranking.value(first))?;
+        let images = match target {
+            Target::Under(node) => {
+                ranking.find(node, ranking.value(first).wrapping_add(shift))?..ranking.edges(node).end
+            }
+            Target::Elsewhere if shift == 0 => return None,
+            _ => edges.clone(),
+        };
+        let (row, column) = (ranking.offset(first), ranking.offset(images.start));
+        let (shift, mut taken, mut length) = (if let Target::Under(_) = target { shift } else { 0 }, 0, 0);
+        for (edge, image) in edges.zip(images) {
+            let (value, child) = (ranking.value(edge), ranking.child(edge));
+            let matches = (ranking.value(image), ranking.child(image)) == (value.wrapping_add(shift), child);
+            if !matches || value > last || length + ranking.count(child) > MAX_TILE {
+                break;
+            }
+            (taken, length) = (taken + 1, length + ranking.count(child));
+        }
+        Some((taken, Entry { row, column, length, content: relation.rate() * rate }))
     }
 
     /// Adds the transitions from the states under one edge of `node`, whose block has this row and column.
@@ -147,9 +204,7 @@ impl Builder<'_> {
             return Ok(pattern);
         }
         let outer = std::mem::replace(&mut self.base, self.pending.len());
-        for edge in self.ranking.edges(node) {
-            self.follow(relation, level, (node, edge), target, (0, 0))?;
-        }
+        self.follow_all(relation, level, (node, self.ranking.edges(node)), target)?;
         let pattern = self.finish()?;
         self.base = outer;
         self.known.insert((relation, node, target), pattern);
@@ -174,7 +229,7 @@ impl Builder<'_> {
 
     /// Makes a pattern of the innermost pending entries.
     fn finish(&mut self) -> Result<u32> {
-        let &mut Self { ref mut pending, ref mut distinct, ref mut source, base, .. } = self;
+        let &mut Self { ref mut pending, ref mut distinct, ref mut runs, ref mut source, base, .. } = self;
         if pending.len() == base {
             return Ok(0);
         }
@@ -202,6 +257,10 @@ impl Builder<'_> {
         distinct.insert_unique(FxBuildHasher.hash_one(hash), (hash, number), |item| FxBuildHasher.hash_one(item.0));
         let count = u32::try_from(entries.len()).map_err(|_| too_intricate())?;
         let is_flat = entries.iter().all(|entry| entry.pattern().is_none());
+        runs.push(
+            entries.iter().map(|entry| entry.pattern().map_or(1.0, |pattern| f64::from(runs[pattern]))).sum::<f64>()
+                as f32,
+        );
         source.patterns.push(Pattern { start: source.entries.len(), count, is_flat, reaches: source.reaches.len() });
         source.reaches.extend(entries.chunks_exact(STRETCH).scan(0, |reach, stretch| {
             *reach = stretch.iter().map(Entry::end).fold(*reach, u64::max);
@@ -216,7 +275,10 @@ impl Builder<'_> {
     fn account(&mut self) -> Result<()> {
         let Source { patterns, entries, reaches, memory, .. } = &mut self.source;
         let entries = entries.len() + self.pending.len() + self.pending.capacity();
-        let lists = size_of_val(&patterns[..]) + size_of_val(&reaches[..]) + entries * size_of::<Entry>();
+        let lists = size_of_val(&patterns[..])
+            + size_of_val(&self.runs[..])
+            + size_of_val(&reaches[..])
+            + entries * size_of::<Entry>();
         memory.resize(
             (lists + map_bytes(&self.known) + 3 * self.distinct.allocation_size()).next_multiple_of(1 << 16) as u64,
             PURPOSE,

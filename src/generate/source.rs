@@ -1,7 +1,7 @@
 //! Reads any range of columns out of the matrix's patterns.
 
 use super::varied::Weigher;
-use crate::context::{Budget, Reservation};
+use crate::context::{Context, Reservation};
 use crate::error::Result;
 use crate::expr::Program;
 use crate::states::Ranking;
@@ -15,7 +15,7 @@ const FEW_RUNS: usize = 1 << 15;
 const PURPOSE: &str = "reading one tile's transitions";
 
 /// A diagonal run of transitions, or a smaller pattern, at some place in a pattern.
-#[derive(Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Entry {
     pub row: u64,
@@ -27,14 +27,17 @@ pub struct Entry {
 }
 
 impl Entry {
+    #[inline]
     pub fn pattern(&self) -> Option<usize> {
         (self.content < 0.0).then_some(-self.content as usize)
     }
 
+    #[inline]
     pub fn end(&self) -> u64 {
         self.column + self.length
     }
 
+    #[inline]
     pub fn diagonal(&self) -> u64 {
         self.row.wrapping_sub(self.column)
     }
@@ -67,8 +70,8 @@ pub struct Part {
     pub transitions: usize,
     /// A diagonal pattern of the rates at which states are left.
     pub exits: usize,
-    /// What the rates of both patterns are still to be multiplied by, in the state that is left.
-    pub rate: Option<Program>,
+    /// The output of `Source::rates` that both are still to be multiplied by, in the state that is left.
+    pub rate: Option<usize>,
 }
 
 /// The matrix as a hierarchy of shared blocks.
@@ -80,15 +83,19 @@ pub struct Source {
     pub(super) reaches: Vec<u64>,
     /// The matrix is their sum.
     pub(super) parts: Vec<Part>,
+    pub(super) rates: Program,
     pub(super) ranking: Arc<Ranking>,
     pub(super) memory: Reservation,
-    pub(super) budget: Budget,
+    pub(super) context: Context,
+    /// About how many runs the matrix has.
+    pub(super) runs: f32,
 }
 
 /// A pattern with the row and column of its corner.
 type Placed = (usize, u64, u64);
 
 impl Source {
+    #[inline]
     pub(super) fn entries(&self, pattern: usize) -> &[Entry] {
         let Pattern { start, count, .. } = self.patterns[pattern];
         &self.entries[start..][..count as usize]
@@ -108,9 +115,10 @@ impl Source {
         while let Some((pattern, row, column)) = stack.pop() {
             // The caller reserves what it gets, but a dense tile must be refused before it is whole.
             if out.len() > allowed {
+                self.context.keep_going()?;
                 allowed = 2 * out.len();
                 drop(held.take());
-                held = Some(self.budget.reserve((allowed * size_of::<T>()) as u64, PURPOSE)?);
+                held = Some(self.context.memory.reserve((allowed * size_of::<T>()) as u64, PURPOSE)?);
             }
             let (low, high) = (columns.start.saturating_sub(column), columns.end - column);
             let entries = self.entries(pattern);
@@ -142,40 +150,34 @@ struct Reader<'a> {
     source: &'a Source,
     stack: Vec<Placed>,
     unweighed: Vec<Run>,
-    weigher: Weigher,
+    weigher: Weigher<'a>,
+    _held: Reservation,
 }
 
 impl ColumnSource for Source {
     fn reader(&self) -> Result<Box<dyn ColumnReader + '_>> {
-        Ok(Box::new(Reader { source: self, stack: Vec::new(), unweighed: Vec::new(), weigher: Weigher::default() }))
-    }
-}
-
-impl Reader<'_> {
-    fn add<T>(
-        &mut self,
-        (root, rate): (usize, &Option<Program>),
-        columns: &Range<u64>,
-        out: &mut Vec<T>,
-        make: impl Fn(Run) -> T,
-    ) -> Result<()> {
-        let Self { source, stack, unweighed, weigher } = self;
-        let Some(rate) = rate else { return source.collect(root, columns, stack, out, make) };
-        unweighed.clear();
-        source.collect(root, columns, stack, unweighed, |run| run)?;
-        // Each transition may become a run of its own.
-        let most = out.len() + unweighed.iter().map(|run| run.length as usize).sum::<usize>();
-        let is_dense = most > out.capacity().max(FEW_RUNS);
-        let _held = is_dense.then(|| source.budget.reserve((most * size_of::<T>()) as u64, PURPOSE)).transpose()?;
-        weigher.weigh(&source.ranking, rate, unweighed, |run| out.push(make(run)))
+        let (_held, weigher) =
+            (self.context.memory.reserve(self.rates.batch_bytes(), PURPOSE)?, Weigher::new(&self.ranking, &self.rates));
+        Ok(Box::new(Reader { source: self, stack: Vec::new(), unweighed: Vec::new(), weigher, _held }))
     }
 }
 
 impl ColumnReader for Reader<'_> {
     fn read(&mut self, columns: Range<u64>, out: &mut Columns) -> Result<()> {
-        self.source.parts.iter().try_for_each(|Part { transitions, exits, rate }| {
-            self.add((*transitions, rate), &columns, &mut out.runs, |run| run)?;
-            self.add((*exits, rate), &columns, &mut out.exits, |run| (run.column, run.length, run.rate))
-        })
+        let Self { source, stack, unweighed, weigher, .. } = self;
+        let mut held = source.context.memory.reserve(0, PURPOSE)?;
+        for &Part { transitions, exits, rate } in &source.parts {
+            let Some(rate) = rate else {
+                source.collect(transitions, &columns, stack, &mut out.runs, |run| run)?;
+                source.collect(exits, &columns, stack, &mut out.exits, |run| (run.column, run.length, run.rate))?;
+                continue;
+            };
+            for (pattern, is_exit) in [(transitions, false), (exits, true)] {
+                unweighed.clear();
+                source.collect(pattern, &columns, stack, unweighed, |run| run)?;
+                weigher.add(unweighed, rate, is_exit);
+            }
+        }
+        weigher.finish(out, &mut held)
     }
 }

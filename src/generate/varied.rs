@@ -1,84 +1,134 @@
 //! Gives runs their rates, where those differ from state to state.
+//!
+//! The runs of all such rates are taken in the order of their rows, so that a state is decoded once for
+//! all that leave it, and what the rates have in common is worked out once.
 
-use crate::error::{Error, Result};
-use crate::expr::Program;
+use crate::context::Reservation;
+use crate::error::Result;
+use crate::expr::{Batch, Lanes, Program};
+use crate::model::usable;
 use crate::states::{Ranking, States};
-use crate::store::Run;
+use crate::store::{Columns, Run};
+use std::ops::Range;
 
 /// Decoding this many states for nothing costs about as much as finding the next one afresh.
 const GAP: u64 = 32;
-/// Runs are taken until they have this many transitions, and then worked on at once.
-const TRANSITIONS: usize = 1 << 13;
 
-/// One thread's working space.
-#[derive(Default)]
-pub struct Weigher {
-    rows: Vec<u64>,
-    rates: Vec<f64>,
+/// A run that is yet to be multiplied by an output of the program. Its rows fit one batch.
+#[derive(Clone, Copy)]
+struct Piece {
+    run: Run,
+    output: u32,
+    lane: u16,
+    is_exit: bool,
 }
 
-impl Weigher {
-    /// Multiplies each transition of `runs` by `rate` in the state that it leaves, and emits those that remain.
-    pub fn weigh(
-        &mut self,
-        ranking: &Ranking,
-        rate: &Program,
-        runs: &mut [Run],
-        mut emit: impl FnMut(Run),
-    ) -> Result<()> {
-        runs.sort_unstable_by_key(|run| run.row);
-        let mut rest: &[Run] = runs;
-        while !rest.is_empty() {
-            self.rows.clear();
-            let mut taken = 0;
-            while let Some(run) = rest.get(taken).filter(|_| self.rows.len() < TRANSITIONS) {
-                self.rows.extend(run.row..run.row + u64::from(run.length));
-                taken += 1;
+/// One thread's working space.
+pub struct Weigher<'a> {
+    ranking: &'a Ranking,
+    batch: Batch<'a>,
+    width: u64,
+    pieces: Vec<Piece>,
+    /// The states of the batch in hand.
+    stretches: Vec<Range<u64>>,
+}
+
+impl<'a> Weigher<'a> {
+    pub fn new(ranking: &'a Ranking, rates: &'a Program) -> Self {
+        let (pieces, stretches) = Default::default();
+        Self { ranking, batch: Batch::new(rates), width: rates.width() as u64, pieces, stretches }
+    }
+
+    /// Notes runs whose rates are to be multiplied by `output`, in the states that they leave.
+    pub fn add(&mut self, runs: &[Run], output: usize, is_exit: bool) {
+        for mut run in runs.iter().copied() {
+            while run.length > 0 {
+                let length = u64::from(run.length).min(self.width - (run.row & (self.width - 1)));
+                let piece = Run { length: length as u32, ..run };
+                self.pieces.push(Piece { run: piece, output: output as u32, lane: 0, is_exit });
+                run = Run {
+                    row: run.row + length,
+                    column: run.column + length,
+                    length: run.length - piece.length,
+                    ..run
+                };
             }
-            let runs = rest.split_off(..taken).unwrap_or_default();
-            self.rates.resize(self.rows.len(), 0.0);
-            let load = |field, offset, column: &mut [f64]| gather(ranking, field, &self.rows[offset..], column);
-            if let Some((_, fault)) = rate.run(&load, &mut self.rates)? {
-                return Err(Error::Input(format!("a rate has no value: {fault}")));
-            }
-            let mut rates = &self.rates[..];
-            for run in runs {
-                let (mut row, mut column) = (run.row, run.column);
-                for same in rates.split_off(..run.length as usize).unwrap_or_default().chunk_by(|a, b| a == b) {
-                    if same[0] != 0.0 {
-                        emit(Run { row, column, length: same.len() as u32, rate: usable(run.rate * same[0])? });
-                    }
-                    (row, column) = (row + same.len() as u64, column + same.len() as u64);
+        }
+    }
+
+    /// Adds what was noted to `out`, but for the transitions whose rate is zero.
+    pub fn finish(&mut self, out: &mut Columns, held: &mut Reservation) -> Result<()> {
+        self.pieces.sort_by_key(|piece| piece.run.row);
+        let mut first = 0;
+        while first < self.pieces.len() {
+            let (end, lanes) = self.gather(first);
+            self.batch.start(lanes);
+            for piece in &self.pieces[first..end] {
+                let load = |field, mut column: &mut [f64]| {
+                    self.stretches.iter().try_for_each(|states| {
+                        let part = column.split_off_mut(..(states.end - states.start) as usize).unwrap_or_default();
+                        self.ranking.fill(field, states.start, part)
+                    })
+                };
+                match self.batch.evaluate(piece.output as usize, &load)? {
+                    Lanes::Constant(factor) => piece.emit(&vec![factor; piece.run.length as usize], out)?,
+                    Lanes::Column(all) => piece.emit(&all[piece.lane.into()..][..piece.run.length as usize], out)?,
                 }
             }
+            out.hold(held)?;
+            first = end;
+        }
+        self.pieces.clear();
+        Ok(())
+    }
+
+    /// Gives lanes to as many pieces as fit a batch. Returns the end of those, and the number of lanes.
+    fn gather(&mut self, first: usize) -> (usize, usize) {
+        let mut lanes = 0;
+        self.stretches.clear();
+        for (piece, at) in self.pieces[first..].iter_mut().zip(first..) {
+            let rows = piece.run.rows();
+            let near = self.stretches.last_mut().filter(|last| rows.start <= last.end + GAP);
+            let more = rows.end.saturating_sub(near.as_ref().map_or(rows.start, |last| last.end));
+            if lanes + more > self.width {
+                return (at, lanes as usize);
+            }
+            lanes += more;
+            match near {
+                Some(last) => last.end += more,
+                None => self.stretches.push(rows.clone()),
+            }
+            piece.lane = (lanes - (self.stretches[self.stretches.len() - 1].end - rows.start)) as u16;
+        }
+        (self.pieces.len(), lanes as usize)
+    }
+}
+
+impl Piece {
+    fn emit(&self, factors: &[f64], out: &mut Columns) -> Result<()> {
+        let is_plain = |factor: f64| (self.run.rate * factor > 0.0) & (self.run.rate * factor).is_finite();
+        if factors.iter().fold(true, |all, &factor| all & is_plain(factor)) {
+            self.emit_positive(0, factors, out);
+            return Ok(());
+        }
+        let mut skipped = 0;
+        for positive in factors.split(|&factor| factor == 0.0) {
+            positive.iter().try_for_each(|factor| usable(self.run.rate * factor).map(drop))?;
+            if !positive.is_empty() {
+                self.emit_positive(skipped, positive, out);
+            }
+            skipped += positive.len() as u64 + 1;
         }
         Ok(())
     }
-}
 
-/// Fills `column` with a field of the first of `states`.
-fn gather(ranking: &Ranking, field: usize, states: &[u64], mut column: &mut [f64]) -> Result<()> {
-    let mut stretch = Vec::new();
-    for near in states[..column.len()].chunk_by(|a, b| b.wrapping_sub(a + 1) < GAP) {
-        let out = column.split_off_mut(..near.len()).unwrap_or_default();
-        let (first, length) = (near[0], (near[near.len() - 1] - near[0]) as usize + 1);
-        if length == near.len() {
-            ranking.fill(field, first, out)?;
-            continue;
+    #[inline]
+    fn emit_positive(&self, skipped: u64, factors: &[f64], out: &mut Columns) {
+        let Run { row, column, rate, .. } = self.run;
+        let (length, rate) = (factors.len() as u32, out.rate_of(factors, rate));
+        match self.is_exit {
+            true => out.exits.push((column + skipped, length, rate)),
+            false => out.runs.push(Run { row: row + skipped, column: column + skipped, length, rate }),
         }
-        stretch.resize(length, 0.0);
-        ranking.fill(field, first, &mut stretch)?;
-        out.iter_mut().zip(near).for_each(|(out, state)| *out = stretch[(state - first) as usize]);
     }
-    Ok(())
-}
-
-/// Each factor's rate is positive and finite, but their product may not be.
-#[inline]
-pub fn usable(rate: f64) -> Result<f64> {
-    if rate > 0.0 && rate.is_finite() {
-        return Ok(rate);
-    }
-    let size = if rate == 0.0 { "small" } else { "large" };
-    Err(Error::Input(format!("the rates of synchronised commands multiply to a rate too {size} for a double")))
 }

@@ -1,7 +1,12 @@
 //! The one interface between front ends and the generator.
 
+mod faults;
 mod reduced;
+mod system;
 mod validity;
+
+pub(crate) use faults::usable;
+pub(crate) use system::{Action, Share, System};
 
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Type};

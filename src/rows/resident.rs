@@ -71,7 +71,7 @@ fn build<I: SpIndex, P: SpIndex>(
     has_seams: bool,
 ) -> Result<Option<(Matrix, RowSums)>> {
     let (states, entries) = (given.states(), given.length() as usize);
-    let width = seams::width(states as u64, entries as u64);
+    let width = Tiling::width_for(states as u64, entries as u64);
     let has_seams = has_seams && seams::is_worth_searching(states as u64, width);
     let tiling = if has_seams { tiling_at_seams(context, given, width)? } else { Tiling::even(states as u64, width) };
 

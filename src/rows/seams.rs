@@ -7,22 +7,15 @@ use crate::error::Result;
 use crate::store::Tiling;
 use std::ops::Range;
 
-/// A tile is held whole while it is encoded, so dense matrices get narrow ones.
-const ENTRIES_IN_TILE: u64 = 1 << 17;
 /// Fewer tiles than this give threads little to share, wherever they are cut.
 const WORTH_SEARCHING: u64 = 16;
-
-/// The most columns in a tile.
-pub(super) fn width(states: u64, transitions: u64) -> u64 {
-    Tiling::ideal_width(states).min(ENTRIES_IN_TILE / (transitions / states + 1) / 8 * 8).max(8)
-}
 
 pub(super) fn is_worth_searching(states: u64, width: u64) -> bool {
     states / width >= WORTH_SEARCHING
 }
 
 pub(super) fn tiling(context: &Context, transitions: &Spool, states: u64) -> Result<Tiling> {
-    let width = width(states, transitions.length());
+    let width = Tiling::width_for(states, transitions.length());
     let held =
         if is_worth_searching(states, width) { super::reserve_alike(context, states, 4 * states)? } else { None };
     if held.is_none() {

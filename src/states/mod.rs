@@ -2,6 +2,8 @@
 
 mod blob;
 mod function;
+mod list;
+mod packing;
 mod ranking;
 mod spill;
 mod table;
@@ -9,6 +11,8 @@ mod user_order;
 
 pub use blob::Blob;
 pub use function::{Evaluated, show_state, valuation};
+pub use list::List;
+pub use packing::{Digit, Packing, bits_for};
 pub use ranking::Ranking;
 pub use spill::{HeldBlob, Spill, reserve_optional, reserve_share};
 pub use table::{Block, Coding, Naming, Table};
@@ -48,12 +52,14 @@ pub struct SavedStates {
 pub enum StatesKind {
     Ranking,
     Table,
+    List,
 }
 
 /// Rebuilds the description of `count` states with at least `fields` fields from untrusted bytes.
 pub fn load(saved: SavedStates, count: u64, fields: usize) -> Result<std::sync::Arc<dyn States>> {
     match saved.kind {
         StatesKind::Ranking => Ok(std::sync::Arc::new(Ranking::load(&saved.blobs, count, fields)?)),
+        StatesKind::List => Ok(std::sync::Arc::new(List::load(saved.blobs, count, fields)?)),
         StatesKind::Table => Ok(std::sync::Arc::new(Table::load(saved.blobs, count, fields)?)),
     }
 }

@@ -10,7 +10,7 @@ use crate::context::Reservation;
 use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Mutex;
 
 /// What is stored. Nodes are numbered level by level, from the root to the terminal.
@@ -114,6 +114,10 @@ impl Ranking {
         self.levels[variable]
     }
 
+    pub(super) fn variable_at(&self, level: usize) -> usize {
+        self.outline.order[level]
+    }
+
     pub fn nodes_at(&self, level: usize) -> Range<u32> {
         self.level_starts[level]..self.level_starts[level + 1]
     }
@@ -123,24 +127,35 @@ impl Ranking {
     }
 
     /// The number of states under a node.
+    #[inline]
     pub fn count(&self, node: u32) -> u64 {
         self.counts[node as usize]
     }
 
+    #[inline]
     pub fn edges(&self, node: u32) -> Range<usize> {
         self.outline.starts[node as usize] as usize..self.outline.starts[node as usize + 1] as usize
     }
 
+    #[inline]
     pub fn value(&self, edge: usize) -> i32 {
         self.outline.values[edge]
     }
 
+    #[inline]
     pub fn child(&self, edge: usize) -> u32 {
         self.outline.children[edge]
     }
 
+    #[inline]
     pub fn offset(&self, edge: usize) -> u64 {
         self.offsets[edge]
+    }
+
+    #[inline]
+    pub fn edges_within(&self, node: u32, values: RangeInclusive<i32>) -> Range<usize> {
+        let (start, all) = (self.edges(node).start, &self.outline.values[self.edges(node)]);
+        start + all.partition_point(|it| it < values.start())..start + all.partition_point(|it| it <= values.end())
     }
 
     /// The node's edge with this value.

@@ -3,7 +3,7 @@
 //! The diagram in the declared order may be huge, so it is never built. Counting paths shows which
 //! values of the first variables a position has; the few states that share those are then sorted.
 
-use super::Ranking;
+use super::{Packing, Ranking};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::PoisonError;
@@ -24,15 +24,6 @@ pub(super) struct Bucket {
 struct Selection<'a> {
     ranking: &'a Ranking,
     windows: Vec<RangeInclusive<i32>>,
-}
-
-/// Where a level's value goes in a sort key.
-#[derive(Clone, Copy, Default)]
-struct Digit {
-    word: usize,
-    shift: u32,
-    mask: u64,
-    least: i32,
 }
 
 impl Ranking {
@@ -65,10 +56,11 @@ impl<'a> Selection<'a> {
     }
 
     fn bucket_at(mut self, position: u64) -> Bucket {
-        let (digits, words) = self.digits();
+        let levels = || (0..self.ranking.depth()).map(|variable| self.ranking.level_of(variable));
+        let packing = Packing::new(levels().map(|level| self.windows[level].clone().into_inner()));
         let edges = self.ranking.edges(self.ranking.terminal()).end;
-        let (most, mut first) = (((KEY_WORDS + edges / EDGES_PER_WORD) / words).max(1) as u64, 0);
-        for level in (0..self.ranking.depth()).map(|variable| self.ranking.level_of(variable)) {
+        let (most, mut first) = (((KEY_WORDS + edges / EDGES_PER_WORD) / packing.words).max(1) as u64, 0);
+        for level in levels() {
             let mut tally = self.tally(level).into_iter();
             let mut holds_position = |&(_, count): &(i32, u64)| {
                 let is_past = first + count <= position;
@@ -86,19 +78,7 @@ impl<'a> Selection<'a> {
                 break;
             }
         }
-        Bucket { first, indices: self.sorted(&digits, words) }
-    }
-
-    /// By level, with the number of words in a key.
-    fn digits(&self) -> (Vec<Digit>, usize) {
-        let (mut digits, mut word, mut shift) = (vec![Digit::default(); self.ranking.depth()], 0, u64::BITS);
-        for level in (0..digits.len()).map(|variable| self.ranking.level_of(variable)) {
-            let (least, greatest) = self.windows[level].clone().into_inner();
-            let bits = greatest.abs_diff(least).max(1).ilog2() + 1;
-            (word, shift) = if bits > shift { (word + 1, u64::BITS - bits) } else { (word, shift - bits) };
-            digits[level] = Digit { word, shift, mask: ((1 << bits) - 1) << shift, least };
-        }
-        (digits, word + 1)
+        Bucket { first, indices: self.sorted(&packing) }
     }
 
     /// The selected paths from each node down, for the nodes from level `top` on.
@@ -133,9 +113,9 @@ impl<'a> Selection<'a> {
         tally
     }
 
-    fn sorted(&self, digits: &[Digit], words: usize) -> Vec<u64> {
+    fn sorted(&self, Packing { digits, words }: &Packing) -> Vec<u64> {
         let (ranking, down) = (self.ranking, self.paths_down(0));
-        let (mut key, mut keys, mut states) = (vec![0u64; words], Vec::new(), Vec::new());
+        let (mut key, mut keys, mut states) = (vec![0u64; *words], Vec::new(), Vec::new());
         let mut path = vec![(self.edges(0, Ranking::ROOT), 0)];
         while let Some((edges, base)) = path.last_mut() {
             let Some(edge) = edges.find(|&edge| down[ranking.child(edge) as usize] > 0) else {
@@ -143,8 +123,7 @@ impl<'a> Selection<'a> {
                 continue;
             };
             let index = *base + ranking.offset(edge);
-            let Digit { word, shift, mask, least } = digits[path.len() - 1];
-            key[word] = key[word] & !mask | u64::from(ranking.value(edge).abs_diff(least)) << shift;
+            digits[ranking.variable_at(path.len() - 1)].set(&mut key, ranking.value(edge));
             if path.len() < ranking.depth() {
                 path.push((self.edges(path.len(), ranking.child(edge)), index));
             } else {

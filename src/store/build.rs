@@ -137,9 +137,7 @@ impl<'a> Build<'a> {
                 }
                 content.clear();
                 reader.read(columns, &mut content)?;
-                let tile_bytes = (size_of::<Run>() * (content.runs.len() + content.singles.len())
-                    + size_of_val(&content.exits[..])) as u64;
-                let needed = 2 * tile_bytes + WORKSPACE.min(self.tiling.states() * 256);
+                let needed = 2 * content.bytes() + WORKSPACE.min(self.tiling.states() * 256);
                 held.resize(held.bytes().max(needed), PURPOSE)?;
                 let encoded = encoder.encode(self.tiling, tile, &mut content, &mut draft)?;
                 part.transitions += encoded.transitions;

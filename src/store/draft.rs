@@ -181,9 +181,9 @@ impl Draft {
         let mut diagonals = Dictionary::<[u64; 3]>::default();
         let mut diagonal_ids = Vec::with_capacity(LANES * self.exits.count());
         for parts in self.exits.values() {
-            diagonal_ids.extend(
-                (0..LANES).map(|lane| diagonals.id_if_worthwhile(&[0, 1, 2].map(|part| parts[part].0[lane].to_bits()))),
-            );
+            diagonal_ids.extend((0..LANES).map(|lane| {
+                diagonals.id_if_worthwhile(&bytemuck::cast([parts[0].0[lane], parts[1].0[lane], parts[2].0[lane]]))
+            }));
         }
         let patterns: Vec<u64> = self.patterns.iter().map(|pattern| pattern.to_bits()).collect();
         let offsets: Vec<u64> =

@@ -3,7 +3,7 @@
 use super::block::{Group, MAX_IDS};
 use super::dictionary::Dictionary;
 use super::draft::Draft;
-use super::source::{Columns, MAX_TILE, Run, Single, Tiling};
+use super::source::{Columns, MAX_TILE, Run, Single, Tiling, add_rate, varied_from};
 use super::tracks::Tracks;
 use crate::bounds::two_sum;
 use crate::error::{Error, Result};
@@ -61,13 +61,14 @@ impl Kernel for Job<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) -> Encoded {
         let Self { encoder, tiling, columns, content, draft } = self;
+        content.varied.extend([0.0; LANES]);
         let largest_exit_rate = encoder.sum_diagonal(simd, &columns, content);
         let sliced = if content.runs.is_empty() {
             let transitions = encoder.group_singles(&columns, &content.singles, draft);
             transitions.map(|transitions| (transitions, all_sources(tiling, encoder.tracks.rows(columns.start))))
         } else {
             content.singles_to_runs(columns.start);
-            let transitions = encoder.group(simd, &columns, &content.runs, draft);
+            let transitions = encoder.group(simd, &columns, content, draft);
             let rows = encoder.order.iter().map(|&run| content.runs[run as usize].rows());
             transitions.map(|transitions| (transitions, all_sources(tiling, rows)))
         };
@@ -91,6 +92,16 @@ fn covered(at: usize, length: u32) -> impl Iterator<Item = (usize, u8)> {
         let first = slice * LANES;
         (slice, ((1u32 << (end - first).min(LANES)) - (1 << at.saturating_sub(first))) as u8)
     })
+}
+
+/// The rates in one slice of a run or an exit that begins `at` states into the tile.
+#[inline(always)]
+fn rates_in<S: Simd>(simd: S, (slice, lanes): (usize, u8), at: usize, rate: f64, varied: &[f64]) -> S::Lanes {
+    let rates = match varied_from(rate) {
+        Some(start) => simd.pack(*varied[start + slice * LANES - at..].first_chunk().expect("both ends are padded")),
+        None => simd.splat(rate),
+    };
+    simd.keep(lanes, rates)
 }
 
 /// Turns counts into starts. Filling each key's places then leaves its end.
@@ -147,13 +158,12 @@ impl Encoder {
             let at = (state - columns.start) as usize;
             if length == 1 {
                 let (high, low) = (&mut high[at / LANES].0[at % LANES], &mut low[at / LANES].0[at % LANES]);
-                let (sum, error) = two_sum(*high, rate);
-                (*high, *low) = two_sum(sum, *low + error);
+                add_rate(high, low, content.rate_at(rate, 0));
                 continue;
             }
             for (slice, lanes) in covered(at, length) {
-                // `two_sum`, in lanes.
-                let (a, b) = (simd.pack(high[slice].0), simd.keep(lanes, simd.splat(rate)));
+                // `add_rate`, in lanes.
+                let (a, b) = (simd.pack(high[slice].0), rates_in(simd, (slice, lanes), at, rate, &content.varied));
                 let sum = simd.add(a, b);
                 let from_b = simd.sub(sum, a);
                 let error = simd.add(simd.sub(a, simd.sub(sum, from_b)), simd.sub(b, from_b));
@@ -172,22 +182,20 @@ impl Encoder {
             largest = largest.max(high.to_bits());
         }
         let loops: &mut [f64] = bytemuck::cast_slice_mut(loops);
-        content.runs.retain(|run| {
-            if run.row == run.column {
-                let states = &mut loops[(run.column - columns.start) as usize..][..run.length as usize];
-                states.iter_mut().for_each(|total| *total += run.rate);
-            }
-            run.row != run.column && run.length > 0
-        });
+        for run in content.runs.iter().filter(|run| run.row == run.column) {
+            let states = &mut loops[(run.column - columns.start) as usize..][..run.length as usize];
+            states.iter_mut().zip(0..).for_each(|(total, step)| *total += content.rate_at(run.rate, step));
+        }
+        content.runs.retain(|run| run.row != run.column && run.length > 0);
         f64::from_bits(largest)
     }
 
     /// Fills `loose`, and returns the number of transitions, unless the tile is better plain.
     #[inline(always)]
-    fn group<S: Simd>(&mut self, simd: S, columns: &Range<u64>, runs: &[Run], draft: &mut Draft) -> Option<u64> {
-        let entries: usize = runs.iter().map(|run| run.length as usize).sum();
+    fn group<S: Simd>(&mut self, simd: S, columns: &Range<u64>, content: &Columns, draft: &mut Draft) -> Option<u64> {
+        let entries: usize = content.runs.iter().map(|run| run.length as usize).sum();
         self.loose.clear();
-        let offsets = self.sort_by_offset(runs, most_offsets(entries))?;
+        let offsets = self.sort_by_offset(&content.runs, most_offsets(entries))?;
         let slices = self.diagonal[0].len();
         self.rates.resize(slices, Eight::default());
         reset(&mut self.filled, slices);
@@ -197,7 +205,7 @@ impl Encoder {
         let (mut transitions, mut start) = (0, 0);
         for (offset, end) in offsets {
             let id = draft.offsets.id(&offset);
-            let found = self.group_offset(simd, columns.start, runs, start..end, id, draft);
+            let found = self.group_offset(simd, columns.start, content, start..end, id, draft);
             match found.filter(|_| draft.rates.count() <= most_rates) {
                 Some(found) => transitions += found,
                 None => return self.give_up(draft, before),
@@ -285,7 +293,7 @@ impl Encoder {
         &mut self,
         simd: S,
         first: u64,
-        runs: &[Run],
+        Columns { runs, varied, .. }: &Columns,
         mut waiting: Range<usize>,
         offset: u32,
         draft: &mut Draft,
@@ -307,7 +315,8 @@ impl Encoder {
                         touched.push(slice as u32);
                     }
                     let others = simd.keep(filled[slice], simd.pack(rates[slice].0));
-                    rates[slice].0 = simd.unpack(simd.add(others, simd.keep(lanes, simd.splat(run.rate))));
+                    rates[slice].0 =
+                        simd.unpack(simd.add(others, rates_in(simd, (slice, lanes), at, run.rate, varied)));
                     filled[slice] |= lanes;
                 }
             }

@@ -26,7 +26,7 @@ pub use cache::Cached;
 pub use draft::Draft;
 pub use encode::Encoder;
 pub use matrix::{BlockFile, Matrix};
-pub use source::{ColumnReader, ColumnSource, Columns, MAX_TILE, Run, Single, Tiling};
+pub use source::{ColumnReader, ColumnSource, Columns, MAX_TILE, Run, Single, Tiling, add_rate};
 pub use split::Split;
 pub use tile::{Plain, Rows, Sliced, Tile};
 pub use unpack::{Expected, Unpacker};
@@ -58,6 +58,22 @@ pub struct Store {
 }
 
 impl Initial {
+    /// For ascending ranges, which may hold just one state.
+    pub(crate) fn of_ranges(ranges: Vec<Range<u64>>) -> Self {
+        match &ranges[..] {
+            [only] if only.end - only.start == 1 => Self::Distribution(vec![(only.start, 1.0)]),
+            _ => Self::Several(ranges),
+        }
+    }
+
+    /// The number of states that it may start in.
+    pub fn count(&self) -> u64 {
+        match self {
+            Self::Distribution(weights) => weights.len() as u64,
+            Self::Several(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
+        }
+    }
+
     fn fits(&self, states: u64) -> bool {
         match self {
             Self::Distribution(weights) => {

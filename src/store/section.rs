@@ -9,8 +9,11 @@ const CUT_SHORT: Damage = "it is cut short";
 
 pub fn write<T: Copy + Into<u64>>(out: &mut Vec<u8>, values: &[T]) {
     fn narrow<T: Copy + Into<u64>, const WIDTH: usize>(values: &[T]) -> Vec<u8> {
-        let low_bytes = |value: &T| std::array::from_fn(|byte| (*value).into().to_le_bytes()[byte]);
-        values.iter().map(low_bytes).collect::<Vec<[u8; WIDTH]>>().into_flattened()
+        let mut narrow = vec![[0; WIDTH]; values.len()];
+        for (out, &value) in narrow.iter_mut().zip(values) {
+            out.copy_from_slice(&value.into().to_le_bytes()[..WIDTH]);
+        }
+        narrow.into_flattened()
     }
     let (width, bytes) = match values.iter().fold(0, |bits, &value| bits | value.into()) {
         0..=0xff => (1, narrow::<T, 1>(values)),

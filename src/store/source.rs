@@ -1,6 +1,9 @@
 //! What a generator or an importer hands to the store.
 
+use crate::bounds::two_sum;
+use crate::context::Reservation;
 use crate::error::Result;
+use crate::simd::LANES;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -20,6 +23,13 @@ impl Tiling {
     /// The size that tiles should come close to, without passing it.
     pub fn ideal_width(states: u64) -> u64 {
         (states / 1024).clamp(1024, MAX_TILE) / 8 * 8
+    }
+
+    /// The same for a matrix with so many transitions. A tile is held whole while it is encoded, so a dense matrix
+    /// gets narrow ones.
+    pub fn width_for(states: u64, transitions: u64) -> u64 {
+        const ENTRIES: u64 = 1 << 17;
+        Self::ideal_width(states).min(ENTRIES / (transitions / states + 1) / 8 * 8).max(8)
     }
 
     /// `cuts` ascend from 0 to the number of states, at most `MAX_TILE` apart.
@@ -85,7 +95,8 @@ pub trait ColumnReader {
     fn read(&mut self, columns: Range<u64>, out: &mut Columns) -> Result<()>;
 }
 
-/// Transitions from `row + k` to `column + k` for `k < length`, all at one positive, finite rate.
+/// Transitions from `row + k` to `column + k` for `k < length`, at one positive, finite rate, or at those
+/// for which [`Columns::vary`] gave this `rate`.
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
     pub row: u64,
@@ -95,7 +106,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn rows(&self) -> Range<u64> {
+    pub fn rows(&self) -> Range<u64> {
         self.row..self.row + u64::from(self.length)
     }
 }
@@ -136,10 +147,67 @@ pub struct Columns {
     /// `(state, length, rate)`: that many states of the tile from `state` on each leave for
     /// another state at this rate. A source that sums them itself gives the sum and its remainder.
     pub exits: Vec<(u64, u32, f64)>,
+    /// The rates of the runs and exits whose rates vary, after a slice of zeros.
+    pub varied: Vec<f64>,
+    /// The memory that earlier tiles have taken, and that its owner holds.
+    pub paid: u64,
+}
+
+/// Where the rates begin in `Columns::varied` that `rate` stands for, if it is no rate itself.
+#[inline(always)]
+pub(super) fn varied_from(rate: f64) -> Option<usize> {
+    rate.is_nan().then_some((rate.to_bits() ^ f64::NAN.to_bits()) as usize)
+}
+
+/// Adds to a sum and to what its rounding left out.
+#[inline(always)]
+pub fn add_rate(sum: &mut f64, remainder: &mut f64, rate: f64) {
+    let (total, error) = two_sum(*sum, rate);
+    (*sum, *remainder) = two_sum(total, *remainder + error);
 }
 
 impl Columns {
+    /// Keeps a rate for each state of a run or an exit, and returns what stands for them: a NaN with their place.
+    #[inline]
+    pub fn vary(&mut self, rates: impl Iterator<Item = f64>) -> f64 {
+        let start = self.varied.len().max(LANES);
+        self.varied.resize(start, 0.0);
+        self.varied.extend(rates);
+        f64::from_bits(f64::NAN.to_bits() ^ start as u64)
+    }
+
+    /// The rate for a run or an exit whose states have `scale` times these.
+    #[inline]
+    pub fn rate_of(&mut self, rates: &[f64], scale: f64) -> f64 {
+        let is_steady = rates[1..].iter().all(|&rate| rate == rates[0]);
+        if is_steady { scale * rates[0] } else { self.vary(rates.iter().map(|rate| scale * rate)) }
+    }
+
+    /// The rate of the state that is `step` past the first, in a run or an exit with this `rate`.
+    #[inline]
+    pub fn rate_at(&self, rate: f64, step: u32) -> f64 {
+        varied_from(rate).map_or(rate, |start| self.varied[start + step as usize])
+    }
+
+    /// Its memory while it is encoded, when singles may become runs.
+    pub(super) fn bytes(&self) -> u64 {
+        let lists = size_of_val(&self.exits[..]) + size_of_val(&self.varied[..]);
+        (size_of::<Run>() * (self.runs.len() + self.singles.len()) + lists) as u64
+    }
+
+    /// For a reader, as it goes: a dense tile must be refused before it is whole.
+    #[inline]
+    pub fn hold(&self, held: &mut Reservation) -> Result<()> {
+        const LITTLE: u64 = 1 << 20;
+        match self.bytes().saturating_sub(self.paid.max(LITTLE)) {
+            unpaid if unpaid > held.bytes() => held.resize(unpaid + LITTLE, "reading one tile's transitions"),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn clear(&mut self) {
+        self.paid = self.paid.max(self.bytes());
+        self.varied.clear();
         self.runs.clear();
         self.singles.clear();
         self.exits.clear();
@@ -158,9 +226,13 @@ impl Columns {
 
     /// Leaves only singles. No run may be of self-loops.
     pub(super) fn runs_to_singles(&mut self, first: u64) {
-        for Run { row, column, length, rate } in self.runs.drain(..) {
-            let column = (column - first) as usize;
-            self.singles.extend((0..length).map(|k| Single::new(row + u64::from(k), column + k as usize, rate)));
+        let mut singles = std::mem::take(&mut self.singles);
+        for &Run { row, column, length, rate } in &self.runs {
+            let single =
+                |k| Single::new(row + u64::from(k), (column - first) as usize + k as usize, self.rate_at(rate, k));
+            singles.extend((0..length).map(single));
         }
+        self.singles = singles;
+        self.runs.clear();
     }
 }

@@ -80,7 +80,10 @@ fn sample(tiling: &Tiling, source: &dyn ColumnSource) -> Result<Vec<u64>> {
         let mut content = Columns::default();
         reader.read(tiling.columns(tile), &mut content)?;
         content.singles_to_runs(tiling.columns(tile).start);
-        let words = content.runs.iter().map(|run| [run.row, run.column, run.length.into(), run.rate.to_bits()]);
+        let words = content
+            .runs
+            .iter()
+            .map(|run| [run.row, run.column, run.length.into(), content.rate_at(run.rate, 0).to_bits()]);
         Ok(words.map(|words| xxhash_rust::xxh3::xxh3_64(bytemuck::bytes_of(&words))).fold(0, u64::wrapping_add))
     };
     (0..tiling.tiles()).step_by(tiling.tiles().div_ceil(SAMPLES)).map(hash).collect()

@@ -2,15 +2,15 @@
 
 use crate::oracle::{Author, Chain, State, breadth_first, compile, disguise, initial_states};
 use ctmc::context::Context;
-use ctmc::generate::{self, Plan};
+use ctmc::generate::{self, Plan, Way};
 use ctmc::model::Model;
 use ctmc::states::{self, Blob, States};
-use ctmc::store::{ColumnSource, Columns, Initial};
+use ctmc::store::{Columns, Initial};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
 /// Reads the states in pieces of random length.
-fn valuations(states: &dyn States, count: usize, variables: usize, random: &mut Rng) -> Vec<State> {
+pub fn valuations(states: &dyn States, count: usize, variables: usize, random: &mut Rng) -> Vec<State> {
     let mut all = vec![Vec::new(); count];
     for variable in 0..variables {
         let (mut column, piece) = (vec![f64::NAN; count], random.usize(1..=count));
@@ -31,16 +31,22 @@ fn compare_columns(plan: &Plan, states: &[State], chain: &Chain, random: &mut Rn
     let (mut rates, mut exits) = (BTreeMap::<_, f64>::new(), vec![0.0; states.len()]);
     let (mut reader, mut first) = (plan.source.reader().unwrap(), 0);
     while first < states.len() as u64 {
-        let columns = first..(first + random.u64(1..300)).min(states.len() as u64);
+        // A diagram's source gives any columns, and a list's only whole tiles.
+        let end = if plan.order.is_some() {
+            first + random.u64(1..300)
+        } else {
+            plan.tiling.columns(plan.tiling.tile_of(first)).end
+        };
+        let columns = first..end.min(states.len() as u64);
         let mut out = Columns::default();
         reader.read(columns.clone(), &mut out).unwrap();
         for (run, k) in out.runs.iter().flat_map(|run| (0..run.length).map(move |k| (run, u64::from(k)))) {
             assert!(columns.contains(&(run.column + k)));
-            *rates.entry((run.row + k, run.column + k)).or_default() += run.rate;
+            *rates.entry((run.row + k, run.column + k)).or_default() += out.rate_at(run.rate, k as u32);
         }
-        for (state, length, rate) in out.exits {
+        for &(state, length, rate) in &out.exits {
             assert!(columns.start <= state && state + u64::from(length) <= columns.end);
-            exits[state as usize..][..length as usize].iter_mut().for_each(|exit| *exit += rate);
+            (0..length).for_each(|k| exits[state as usize + k as usize] += out.rate_at(rate, k));
         }
         first = columns.end;
     }
@@ -53,10 +59,14 @@ fn compare_columns(plan: &Plan, states: &[State], chain: &Chain, random: &mut Rn
     }
 }
 
-/// Returns the number of states, or nothing if both generators find a fault.
+/// Returns the number of states, or nothing if all generators find a fault.
 pub fn compare(model: &Model, random: &mut Rng) -> Option<usize> {
     let chain = breadth_first(model);
-    let mut space = match generate::explore(&Context::default(), model) {
+    [Way::Diagram, Way::List].map(|way| compare_by(way, model, &chain, random))[0]
+}
+
+pub fn compare_by(way: Way, model: &Model, chain: &Chain, random: &mut Rng) -> Option<usize> {
+    let mut space = match generate::explore_by(&Context::default(), model, way) {
         Ok(space) => space,
         Err(error) => {
             let error = error.to_string();
@@ -75,7 +85,7 @@ pub fn compare(model: &Model, random: &mut Rng) -> Option<usize> {
 
     let plan = space.into_plan().unwrap();
     assert_eq!(plan.tiling.states(), count as u64);
-    let loaded = states::load(plan.ranking.save().unwrap(), count as u64, variables).unwrap();
+    let loaded = states::load(plan.states.save().unwrap(), count as u64, variables).unwrap();
     let states = valuations(&*loaded, count, variables, random);
     let (mut shown, piece) = (vec![0; count], random.usize(1..=count));
     for (number, out) in shown.chunks_mut(piece).enumerate().rev() {
@@ -89,7 +99,7 @@ pub fn compare(model: &Model, random: &mut Rng) -> Option<usize> {
     let mut initial: Vec<_> = initial.into_iter().map(|index| states[index as usize].clone()).collect();
     initial.sort();
     assert_eq!(initial, initial_states(model));
-    compare_columns(&plan, &states, &chain, random);
+    compare_columns(&plan, &states, chain, random);
     Some(count)
 }
 
@@ -120,12 +130,25 @@ fn so_do_black_boxes_and_other_orders() {
 }
 
 #[test]
+fn so_do_events_that_all_stop_at_a_target() {
+    for seed in 2000..2400 {
+        let mut author = Author::new(seed);
+        let text = format!("{} label \"go\" = {} | {};", author.model(), author.condition(2), author.condition(1));
+        println!("seed {seed}\n{text}");
+        let mut model = compile(&text);
+        let go = &model.vocabulary.labels.iter().find(|label| label.name == "go").unwrap().holds;
+        model.events.iter_mut().for_each(|event| event.guards.extend_from_slice(go.conjuncts()));
+        compare(&model, &mut author.random);
+    }
+}
+
+#[test]
 fn a_damaged_ranking_is_refused_or_safe_to_read() {
     let model = compile(
         "ctmc module m x : [0..5]; y : [0..5]; z : [0..5];
          [] x<5 -> (x'=x+1); [] y<x -> (y'=y+1); [] z<y -> (z'=z+1); endmodule",
     );
-    let ranking = generate::explore(&Context::default(), &model).unwrap().into_plan().unwrap().ranking;
+    let ranking = generate::explore(&Context::default(), &model).unwrap().into_plan().unwrap().states;
     let whole = ranking.save().unwrap().blobs[0].to_vec().unwrap();
     let (mut random, mut refused) = (Rng::with_seed(1), 0);
     for _ in 0..20_000 {

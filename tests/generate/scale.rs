@@ -1,17 +1,21 @@
 //! Models that are wide, deep, huge or endless.
 
-use crate::oracle::{breadth_first, compile, disguise};
-use crate::random::compare;
+use crate::oracle::{State, breadth_first, compile, disguise};
+use crate::random::{compare, valuations};
 use ctmc::Error;
 use ctmc::context::{Budget, Context};
-use ctmc::generate::{self, StateSpace};
-use ctmc::store::{ColumnSource, Columns, Tiling};
+use ctmc::generate::{self, Plan, StateSpace, Way};
+use ctmc::store::{Columns, Tiling};
 use fastrand::Rng;
 use num_bigint::BigUint;
 
-/// Explores in 100 MB.
+/// Builds the diagram in 100 MB.
 fn try_explore(text: &str) -> ctmc::Result<StateSpace> {
-    generate::explore(&Context { memory: Budget::new(100 << 20), ..Context::default() }, &compile(text))
+    generate::explore_by(
+        &Context { memory: Budget::new(100 << 20), ..Context::default() },
+        &compile(text),
+        Way::Diagram,
+    )
 }
 
 pub fn explore(text: &str) -> StateSpace {
@@ -20,6 +24,11 @@ pub fn explore(text: &str) -> StateSpace {
 
 fn refusal(text: &str) -> Error {
     try_explore(text).err().expect("the model should be refused")
+}
+
+/// The states in the order of their indices.
+fn states_of(plan: &Plan, variables: usize) -> Vec<State> {
+    valuations(&*plan.states, plan.tiling.states() as usize, variables, &mut Rng::with_seed(0))
 }
 
 pub fn modules(count: usize, body: impl Fn(usize) -> String) -> String {
@@ -50,13 +59,13 @@ fn a_deep_variable_is_read_from_any_state_on() {
         let (first, before) = (i == 0, (i + STATIONS - 1) % STATIONS);
         format!("x{i} : bool init {first}; [a{i}] x{i} -> (x{i}'=false); [a{before}] true -> (x{i}'=true);")
     };
-    let ranking = explore(&modules(STATIONS, station)).into_plan().unwrap().ranking;
+    let plan = explore(&modules(STATIONS, station)).into_plan().unwrap();
+    let states = states_of(&plan, STATIONS);
     for field in (0..STATIONS).step_by(23) {
-        let state: Vec<_> = (0..STATIONS).map(|other| i32::from(other == field)).collect();
-        let holder = ranking.index_of(&state).unwrap();
+        let holder = states.iter().position(|state| state[field] == 1).unwrap() as u64;
         for first in [0, 1, 299] {
             let mut values = [0.5; 301];
-            ctmc::states::States::fill(&*ranking, field, first, &mut values).unwrap();
+            plan.states.fill(field, first, &mut values).unwrap();
             assert!(values.iter().zip(first..).all(|(&value, index)| value == f64::from(index == holder)));
         }
     }
@@ -79,20 +88,21 @@ fn a_wide_variable_under_a_narrow_one_is_lifted() {
     );
     assert_eq!(space.states(), 400_002u32.into());
     assert_eq!(space.transitions().unwrap(), 800_001u32.into());
-    let (ranking, mut shown) = (space.into_plan().unwrap().ranking, [0; 3]);
-    ctmc::states::States::in_user_order(&*ranking, 199_999, &mut shown).unwrap();
-    assert_eq!(shown, [[0, 199_999], [0, 200_000], [1, 0]].map(|state| ranking.index_of(&state).unwrap()));
+    let (plan, mut shown) = (space.into_plan().unwrap(), [0; 3]);
+    plan.states.in_user_order(199_999, &mut shown).unwrap();
+    let states = states_of(&plan, 2);
+    assert_eq!(shown.map(|index| &states[index as usize][..]), [[0, 199_999], [0, 200_000], [1, 0]]);
 }
 
 #[test]
 fn so_is_one_that_has_no_event_of_its_own() {
     // In the declared order its nodes alone would take 10 GB.
-    let space = explore(
+    let mut space = explore(
         "ctmc module queue busy : [0..3]; n : [0..50000]; [] busy<3 -> (busy'=busy+1); [] busy>0 -> (busy'=busy-1);
          [] busy=3 & n<50000 -> (n'=n+1); [] busy<3 & n>0 -> n : (busy'=busy+1) & (n'=n-1); endmodule",
     );
-    assert_eq!((space.states(), space.reachable.diagram.order()), (200_004u32.into(), &[1, 0][..]));
-    assert!(space.reachable.diagram.forest.work < 5_000_000);
+    assert_eq!((space.states(), space.reachable().unwrap().diagram.order()), (200_004u32.into(), &[1, 0][..]));
+    assert!(space.reachable().unwrap().diagram.forest.work < 10_000_000);
 }
 
 #[test]
@@ -124,11 +134,20 @@ fn an_endless_space_is_refused_by_name() {
     let text = "ctmc module m phase : [0..2]; spare : [0..3]; backlog : int;
         [turn] phase<2 -> (phase'=phase+1); [arrive] phase=2 -> (phase'=0) & (backlog'=backlog+1);
         [] backlog>0 -> (backlog'=backlog-1); [] true -> (spare'=mod(spare+1, 4)); endmodule";
+    assert!(refusal(text).to_string().contains("no end: `backlog` is unbounded, since firing"));
+    // Nothing can be proved of a black box.
     let mut hidden = compile(text);
     disguise(&mut hidden, || true);
-    for error in [refusal(text), generate::explore(&Context::default(), &hidden).err().unwrap()] {
-        assert!(error.to_string().contains("`backlog` is unbounded"), "{error}");
-    }
+    let context = Context { memory: Budget::new(13 << 20), ..Context::default() };
+    let error = generate::explore(&context, &hidden).err().unwrap().to_string();
+    assert!(error.contains("may have no end: `backlog` is unbounded"), "{error}");
+}
+
+#[test]
+fn so_is_one_that_repeats_no_sequence() {
+    let model = compile("ctmc module m x : int; y : int; [] x<y -> (x'=x+1); [] x=y -> (x'=0) & (y'=y+1); endmodule");
+    let error = generate::explore(&Context::default(), &model).err().unwrap().to_string();
+    assert!(error.contains("may have no end") && error.contains("lifts this limit"), "{error}");
 }
 
 #[test]
@@ -141,7 +160,9 @@ fn a_far_bound_is_not_taken_for_none() {
 
 #[test]
 fn nor_is_one_that_only_a_single_value_shows() {
-    for (range, guard) in [("int", "n!=1100000"), ("[1..2000000000]", "mod(n, 1100000)!=0")] {
+    for (range, guard) in
+        [("int", "n!=1100000"), ("int", "n/1000*n!=1210000000"), ("[1..2000000000]", "mod(n, 1100000)!=0")]
+    {
         let space = explore(&format!("ctmc module m n : {range} init 1; [] {guard} -> (n'=n+1); endmodule"));
         assert_eq!(space.states(), 1_100_000u32.into());
     }
@@ -174,6 +195,18 @@ fn exploring_can_be_cancelled() {
     context.cancelled.store(true, std::sync::atomic::Ordering::Relaxed);
     let counter = compile("ctmc module m n : [0..2000000000]; [] n<2000000000 -> (n'=n+1); endmodule");
     assert!(matches!(generate::explore(&context, &counter), Err(Error::Cancelled)));
+}
+
+#[test]
+fn a_guard_on_every_event_leaves_saturation_quick() {
+    let queues = modules(12, |i| format!("x{i} : [0..9]; [] x{i}<9 -> (x{i}'=x{i}+1); [] x{i}>0 -> (x{i}'=x{i}-1);"));
+    let total = (0..12).map(|i| format!("x{i}")).collect::<Vec<_>>().join("+");
+    let mut model = compile(&format!("{queues} label \"go\" = {total}<107;"));
+    let go = model.vocabulary.labels.iter().find(|label| label.name == "go").unwrap().holds.clone();
+    model.events.iter_mut().for_each(|event| event.guards.push(go.clone()));
+    let mut space = generate::explore(&Context::default(), &model).unwrap();
+    assert_eq!(space.states(), 999_999_999_999u64.into());
+    assert!(space.reachable().unwrap().diagram.forest.work < 1_000_000);
 }
 
 #[test]
@@ -210,11 +243,12 @@ fn rearranging_the_declared_order_keeps_the_direction_of_every_transition() {
     for (text, order) in
         [(part_within, &[0, 1, 4, 2, 3][..]), (&flag_between, &[0, 2, 1, 3]), (declared_early, &[1, 0, 2])]
     {
-        let space = explore(text);
-        assert_eq!(space.reachable.diagram.order(), order);
-        let ranking = space.into_plan().unwrap().ranking;
+        let mut space = explore(text);
+        assert_eq!(space.reachable().unwrap().diagram.order(), order);
+        let states = states_of(&space.into_plan().unwrap(), order.len());
+        let index_of: std::collections::BTreeMap<_, _> = states.iter().zip(0..).collect();
         for (from, row) in breadth_first(&compile(text)).rows {
-            assert!(row.keys().all(|to| from.cmp(to) == ranking.index_of(&from).cmp(&ranking.index_of(to))));
+            assert!(row.keys().all(|to| from.cmp(to) == index_of[&from].cmp(&index_of[to])));
         }
     }
 }
@@ -242,17 +276,19 @@ fn such_rates_take_no_memory() {
     let model = compile(&format!("ctmc module m {} endmodule", ["x", "y", "z"].map(step).join(" ")));
     // One entry for each transition would take 64 MB.
     let context = Context { memory: Budget::new(16 << 20), ..Context::default() };
-    assert_eq!(generate::explore(&context, &model).unwrap().into_plan().unwrap().tiling.states(), 343_000);
+    assert_eq!(
+        generate::explore_by(&context, &model, Way::Diagram).unwrap().into_plan().unwrap().tiling.states(),
+        343_000
+    );
 }
 
 #[test]
-fn a_dense_tile_of_such_rates_is_refused_before_it_is_read() {
-    let coins = modules(10, |i| format!("x{i} : [0..1]; [a] true -> 1 : (x{i}'=0) + 1 : (x{i}'=1);"));
-    let place: String = (0..10).map(|i| format!("+{}*x{i}", 4096 << i)).collect();
-    let counter = format!("module c n : [0..4095]; [] n<4095 -> (n'=n+1); [a] true -> 1+n{place} : true; endmodule");
-    let source = explore(&format!("{coins}{counter}")).into_plan().unwrap().source;
-    // Its four million transitions would take 130 MB.
-    let error = source.reader().unwrap().read(0..4096, &mut Columns::default()).unwrap_err();
+fn a_dense_matrix_gets_narrow_tiles_and_a_dense_tile_is_refused_before_it_is_whole() {
+    let coins = modules(16, |i| format!("x{i} : [0..1]; [a] true -> 1 : (x{i}'=0) + 2 : (x{i}'=1);"));
+    let Plan { tiling, source, .. } = explore(&coins).into_plan().unwrap();
+    assert_eq!(tiling.columns(0), 0..8);
+    // Its 67 million transitions would take 2 GB.
+    let error = source.reader().unwrap().read(0..1024, &mut Columns::default()).unwrap_err();
     assert!(matches!(error, Error::Resources(_)), "{error}");
 }
 

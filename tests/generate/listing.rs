@@ -1,0 +1,87 @@
+//! Models whose states are listed one by one.
+
+use crate::oracle::{breadth_first, compile};
+use crate::random::{compare_by, valuations};
+use crate::scale::modules;
+use ctmc::context::{Budget, Context};
+use ctmc::generate::{self, Way};
+use ctmc::states::{self, Blob};
+use fastrand::Rng;
+
+fn scrambled(size: u32) -> String {
+    format!(
+        "ctmc const N = {size}; module m x : [0..N-1]; y : [0..N-1]; [] true -> 1 : (x'=mod(31*x+17*y+1, N));
+         [] true -> 1+x/N : (y'=mod(x*y+7, N)); [] x!=y -> 0.5 : (x'=y) & (y'=mod(x+1, N)); endmodule"
+    )
+}
+
+fn compare(way: Way, text: &str) -> Option<usize> {
+    let model = compile(text);
+    compare_by(way, &model, &breadth_first(&model), &mut Rng::with_seed(0))
+}
+
+#[test]
+fn the_list_takes_over_only_where_the_diagram_is_slow() {
+    assert!(generate::explore(&Context::default(), &compile(&scrambled(211))).unwrap().reachable().is_none());
+    assert_eq!(compare(Way::Quicker, &scrambled(211)), Some(211 * 211));
+    let queues = modules(5, |i| format!("x{i} : [0..9]; [] x{i}<9 -> (x{i}'=x{i}+1); [] x{i}>0 -> (x{i}'=x{i}-1);"));
+    assert!(generate::explore(&Context::default(), &compile(&queues)).unwrap().into_plan().unwrap().order.is_some());
+}
+
+#[test]
+fn the_matrix_does_not_depend_on_the_threads() {
+    let keys = [1, 3].map(|threads| {
+        let context = Context { threads: Some(threads), ..Context::default() };
+        generate::store(&context, &compile(&scrambled(211))).unwrap().matrix.key().to_string()
+    });
+    assert_eq!(keys[0], keys[1]);
+}
+
+#[test]
+fn keys_grow_as_the_variables_need_and_may_take_many_words() {
+    let place = |i: usize| {
+        let (next, step) = ((i + 1) % 20, 3i32.pow(i as u32) * if i.is_multiple_of(2) { 1 } else { -1 });
+        format!(
+            "t{i} : bool init {}; x{i} : int; [a{i}] t{i} -> (t{i}'=false); [a{next}] true -> (t{i}'=true);
+             [] t{i} & x{i}=0 & used<2 -> 1+{i} : (x{i}'={step}); [] x{i}!=0 -> (x{i}'=0);",
+            i == 0
+        )
+    };
+    let used = (0..20).map(|i| format!("(x{i}=0 ? 0 : 1)")).collect::<Vec<_>>().join("+");
+    assert_eq!(compare(Way::List, &format!("{} formula used = {used};", modules(20, place))), Some(20 * 211));
+}
+
+#[test]
+fn a_key_may_be_all_ones() {
+    let previous = |i: usize| if i == 0 { "true".into() } else { format!("x{}", i - 1) };
+    let all = (0..64).map(|i| format!("(x{i}'=false)")).collect::<Vec<_>>().join("&");
+    let flags: String = (0..64).map(|i| format!("x{i} : bool; ")).collect();
+    let rules: String = (0..64).map(|i| format!("[] !x{i} & {} -> (x{i}'=true); ", previous(i))).collect();
+    assert_eq!(compare(Way::List, &format!("ctmc module m {flags} {rules} [] x63 -> {all}; endmodule")), Some(65));
+}
+
+#[test]
+fn a_list_that_does_not_fit_says_so() {
+    let context = Context { memory: Budget::new(14 << 20), ..Context::default() };
+    let error = generate::explore(&context, &compile(&scrambled(3001))).err().unwrap();
+    assert!(error.to_string().contains("--memory"), "{error}");
+}
+
+#[test]
+fn a_damaged_list_is_refused_or_safe_to_read() {
+    let space = generate::explore_by(&Context::default(), &compile(&scrambled(23)), Way::List).unwrap();
+    let (count, list) = (usize::try_from(space.states()).unwrap(), space.into_plan().unwrap().states);
+    let (whole, mut random, mut refused) = (list.save().unwrap().blobs[0].to_vec().unwrap(), Rng::with_seed(1), 0);
+    for _ in 0..2000 {
+        let (mut bytes, mut saved) = (whole.clone(), list.save().unwrap());
+        bytes[random.usize(..whole.len())] = random.u8(..);
+        saved.blobs[0] = Blob::from(bytes);
+        let Ok(loaded) = states::load(saved, count as u64, 2) else {
+            refused += 1;
+            continue;
+        };
+        assert_eq!(valuations(&*loaded, count, 2, &mut random).len(), count);
+        assert!(loaded.fill(0, count as u64 - 3, &mut [0.0; 7]).is_err());
+    }
+    assert!(refused > 500);
+}
