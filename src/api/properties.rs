@@ -88,12 +88,17 @@ impl Solver {
     /// ```
     pub fn check(&self, chain: &Chain, properties: &Properties) -> Result<Outcome> {
         let (goal, properties) = (self.goal(false)?, properties.compile(&self.context, chain, chain.vocabulary())?);
-        let quick = chain.check_without_matrix(&self.context, &properties)?;
+        let target = check::cut::target(&properties);
+        let quick = match chain.check_without_matrix(&self.context, &properties) {
+            // The fault may lie beyond the target.
+            Err(Error::Input(_)) if target.is_some() => None,
+            quick => quick?,
+        };
         // A rank that lacked the memory for that needs the others for the matrix.
         if let (true, Some(solution)) = (self.context.on_every_rank(quick.is_some())?, quick) {
             return Ok(Outcome::new(solution, None));
         }
-        let cut = chain.up_to(&self.context, check::cut::target(&properties).as_ref())?;
+        let cut = chain.up_to(&self.context, target.as_ref())?;
         let chain = cut.as_deref().unwrap_or(chain);
         let store = chain.store(&self.context)?;
         let started = Instant::now();

@@ -32,6 +32,8 @@ pub struct Firing {
     pub rule: Rule,
     /// Only an immediate transition has one.
     pub priority: Option<i32>,
+    /// For an immediate transition, its number among the `teams`.
+    pub team: usize,
 }
 
 /// How a cascade ends.
@@ -146,13 +148,16 @@ impl Dynamics {
         Ok(Outcome { ends, firings, passed: markings })
     }
 
-    /// The enabled transitions of the highest priority, with their probabilities.
+    /// The enabled transitions of the highest priority in one team, with their probabilities.
     fn choices(&self, immediates: &[usize], marking: &[i32]) -> Result<Vec<(usize, f64)>> {
-        let mut choices = Vec::new();
+        let mut choices = Vec::<(usize, f64)>::new();
         for equals in immediates.chunk_by(|&a, &b| self.transitions[a].priority == self.transitions[b].priority) {
             for &transition in equals {
-                let weight = self.rate(transition, &self.transitions[transition].rule, marking)?;
-                choices.extend((weight > 0.0).then_some((transition, weight)));
+                let Firing { rule, team, .. } = &self.transitions[transition];
+                if choices.first().is_none_or(|&(first, _)| self.transitions[first].team == *team) {
+                    let weight = self.rate(transition, rule, marking)?;
+                    choices.extend((weight > 0.0).then_some((transition, weight)));
+                }
             }
             if !choices.is_empty() {
                 break;

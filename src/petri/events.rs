@@ -3,6 +3,7 @@
 use super::cascade::{Dynamics, Firing, PURPOSE};
 use super::net::{Net, Timing};
 use super::regions::{self, Region, threshold};
+use super::teams;
 use crate::context::{Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::{Binary, Expr, Findings, Type};
@@ -23,11 +24,14 @@ pub fn model(context: &Context, source: &str, net: Net) -> Result<Model> {
         name: transition.name.clone(),
         rule: transition.rule(&net.places),
         priority: if let Timing::Immediate { priority } = transition.timing { Some(priority) } else { None },
+        team: 0,
     });
-    let (places, transitions) = (places.collect(), transitions.collect());
-    let dynamics = Arc::new(Dynamics { source: source.into(), places, transitions, memory: context.memory.clone() });
+    let (places, mut transitions): (_, Vec<_>) = (places.collect(), transitions.collect());
     let (immediate, timed): (Vec<_>, Vec<_>) =
-        (0..net.transitions.len()).partition(|&it| dynamics.transitions[it].priority.is_some());
+        (0..transitions.len()).partition(|&it| transitions[it].priority.is_some());
+    let teams = teams::of(&immediate.iter().map(|&it| &transitions[it].rule).collect::<Vec<_>>(), net.places.len());
+    immediate.iter().zip(teams).for_each(|(&it, team)| transitions[it].team = team);
+    let dynamics = Arc::new(Dynamics { source: source.into(), places, transitions, memory: context.memory.clone() });
     let wakes = wake_ups(&net, &dynamics, &immediate);
     let mut events =
         Events { dynamics: dynamics.clone(), list: Vec::new(), throughputs: vec![Vec::new(); net.transitions.len()] };

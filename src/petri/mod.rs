@@ -10,6 +10,7 @@ mod great_spn;
 mod net;
 mod pnml;
 mod regions;
+mod teams;
 mod vanishing;
 mod xml;
 

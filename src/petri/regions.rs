@@ -55,7 +55,7 @@ pub fn threshold(condition: &Expr) -> Option<(usize, Span)> {
 }
 
 /// Whether an update adds a constant.
-fn is_shift((_, update): &(usize, Expr)) -> bool {
+pub fn is_shift((_, update): &(usize, Expr)) -> bool {
     matches!(update, Expr::Chain(_, rest) if matches!(rest[..], [(Binary::Add, Expr::Constant(_))]))
 }
 

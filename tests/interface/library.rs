@@ -160,5 +160,7 @@ fn long_texts_and_expanding_properties_count_against_the_cap() {
     for text in [format!("formula f0 = x; {doubling} S=? [ f19>0 ]"), format!("S=? [ x{}>0 ]", "+x".repeat(200_000))] {
         assert!(matches!(solver.check(&chain, &Properties::text("long.props", text)), Err(Error::Resources(_))));
     }
+    std::fs::File::create(&path).unwrap().set_len((64 << 20) + 1).unwrap();
+    assert!(Solver::new().load(&Input::new(&path)).err().unwrap().to_string().contains("at most 64 MiB"));
     assert!(Properties::file(&path).unwrap_err().to_string().contains("at most 4 MiB"));
 }

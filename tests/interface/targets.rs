@@ -42,6 +42,9 @@ fn a_model_with_no_end_is_solved_up_to_the_target() {
     let passage = solver.passage(&chain, "n=2", &[], &[]).unwrap().proved().unwrap();
     assert_close(passage.get("mean").unwrap().value, 1.25);
 
+    let witness = check(&solver, &chain, &["E [ F n=2 ]"]).unwrap().results.remove(0).trace.unwrap();
+    assert_eq!(witness.states, ["(n=0)", "(n=1)", "(n=2)"]);
+
     for further in ["S=? [ n=0 ]", "P=? [ F[1,2] n=2 ]", "P=? [ F P>0.5 [ F n=2 ] ]", "filter(max, P=? [ F n=2 ])"] {
         let refusal = check(&solver, &chain, &[properties[0], further]).unwrap_err().to_string();
         assert!(refusal.contains("no end"), "{further}: {refusal}");

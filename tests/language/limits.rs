@@ -40,7 +40,8 @@ fn the_deepest_expression_can_be_solved() {
     let chain =
         Chain::new(&format!("ctmc module m x : [0..3]; [] {deep}<3 -> (x'=x+1); endmodule label \"l\" = {deep}=3;"));
     chain.exactly(r#"P=? [ F "l" ]"#, 1.0);
-    assert!(chain.holds(&format!("{}x=3{}", "E [ F ".repeat(60), " ]".repeat(60))));
+    assert!(chain.holds(&format!("{}x=3{}", "E [ F ".repeat(64), " ]".repeat(64))));
+    assert_refused(chain.check(&format!("{}x=3{}", "E [ F ".repeat(65), " ]".repeat(65))), "more than 64 operators");
 }
 
 #[test]
@@ -99,6 +100,12 @@ fn many_modules_and_combinations_of_commands_are_within_the_limits() {
         )
     };
     Chain::new(&format!("ctmc {}", repeat(2000, station))).expect("S=? [ x7 ]", 1.0 / 2000.0);
+}
+
+#[test]
+fn many_variables_are_within_the_limits() {
+    let variables = repeat(100_000, |k| format!("x{k} : bool;"));
+    Chain::new(&format!("ctmc module m {variables} [] true -> (x7'=!x7); endmodule")).expect("S=? [ x7 ]", 0.5);
 }
 
 #[test]

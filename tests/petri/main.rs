@@ -65,16 +65,29 @@ fn arc(kind: &str, tail: &str, head: &str, multiplicity: impl std::fmt::Display)
     format!("<arc kind=\"{kind}\" tail=\"{tail}\" head=\"{head}\" mult=\"{multiplicity}\"/>")
 }
 
+/// One timed firing starts so many immediate ones, which may all look at a counter that they raise.
+fn fork(width: usize, guard: &str) -> String {
+    let mut nodes =
+        r#"<place name="start" marking="1"/><place name="done"/><transition name="go" type="EXP"/>"#.to_owned();
+    let mut arcs = arc("INPUT", "start", "go", 1);
+    for (place, transition) in (0..width).map(|k| (format!("p{k}"), format!("t{k}"))) {
+        nodes += &format!(r#"<place name="{place}"/><transition name="{transition}" type="IMM" guard="{guard}"/>"#);
+        arcs += &(arc("OUTPUT", "go", &place, 1) + &arc("INPUT", &place, &transition, 1));
+        arcs += &arc("OUTPUT", &transition, "done", 1);
+    }
+    project(&nodes, &arcs)
+}
+
+#[test]
+fn independent_immediate_transitions_fire_in_one_order() {
+    let chain = generate(&fork(200, "True")).unwrap();
+    assert_eq!(chain.rates.iter().map(|((_, to), rate)| (to[1], *rate)).collect::<Vec<_>>(), [(200, 1.0)]);
+    assert_eq!(chain.throughputs.values().sum::<f64>(), 201.0);
+}
+
 #[test]
 fn a_wide_cascade_stays_under_the_cap() {
-    let (mut nodes, mut arcs) = (String::new(), arc("INPUT", "start", "go", 1));
-    for k in 0..15 {
-        nodes += &format!(r#"<place name="p{k}"/><transition name="t{k}" type="IMM"/>"#);
-        arcs += &(arc("OUTPUT", "go", &format!("p{k}"), 1) + &arc("INPUT", &format!("p{k}"), &format!("t{k}"), 1));
-    }
-    let text =
-        project(&(nodes + r#"<place name="start" marking="1"/><transition name="go" type="EXP" delay="1"/>"#), &arcs);
-    let context = Context { memory: Budget::new(24 << 20), ..Context::default() };
+    let (text, context) = (fork(15, "99 > #done"), Context { memory: Budget::new(24 << 20), ..Context::default() });
     let model = ctmc::petri::compile(&context, "net", &text, &|_| None).unwrap();
     let refusal = ctmc::generate::store(&context, &model).err().unwrap().to_string();
     assert!(refusal.contains("following the immediate transitions needs at least"), "{refusal}");
