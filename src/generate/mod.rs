@@ -16,12 +16,12 @@ use crate::model::{Model, Start, System};
 use crate::states::States;
 use crate::store::{ColumnSource, Initial, Matrix, Store, Tiling};
 use num_bigint::BigUint;
-use race::{Found, Rival, least_work_per_state};
+use race::{Found, LEADING_SHARE, Rival, least_work_per_state};
 use std::sync::Arc;
 
 /// The work that describing a matrix may always take, and what it may take for each unit that listing its states would.
 const FIRST_ALLOWANCE: u64 = 1 << 18;
-const ALLOWANCE_FACTOR: f64 = 1.5;
+const ALLOWANCE_FACTOR: f64 = 0.5;
 
 /// A model's reachable states, in a decision diagram or in a list.
 pub struct StateSpace {
@@ -138,8 +138,8 @@ impl StateSpace {
             if let Some(done) = on_diagram(&self.context, reachable, if is_alone { u64::MAX } else { allowance })? {
                 return Ok(done);
             }
+            rival.try_turn((LEADING_SHARE * allowance as f64) as u64)?;
             allowance = allowance.saturating_mul(4);
-            rival.try_turn(allowance)?;
             if let Some(listing) = rival.take_listing() {
                 self.found = Found::List(listing);
             }

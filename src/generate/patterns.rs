@@ -244,6 +244,8 @@ impl Builder<'_> {
                 pending.swap_remove(position);
             }
         }
+        // Sorting them and giving them fresh memory takes far longer than finding them did.
+        self.diagram.forest.work += 3 * (pending.len() - base) as u64;
         join_runs(pending, base);
         let entries = &mut pending[base..];
         entries.sort_unstable_by_key(|entry| (entry.column, entry.row, entry.content.to_bits()));

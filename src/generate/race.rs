@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// The search's work for each unit of the diagram's: at its first turn, while it leads, and while it trails.
 const FIRST_SHARE: f64 = 1.0;
-const LEADING_SHARE: f64 = 12.0;
+pub const LEADING_SHARE: f64 = 12.0;
 const TRAILING_SHARE: f64 = 0.25;
 /// A unit of the diagram's effort weighs as much as this many of the search's. It waits more for memory, and it has
 /// one thread, as has the description of the matrix after it.

@@ -5,6 +5,7 @@
 
 mod arrivals;
 mod mask;
+mod narrow;
 mod room;
 mod rules;
 mod search;

@@ -6,8 +6,8 @@ use crate::states::{Digit, Packing};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// A difference of keys is exact in a double if it spans no more bits than this.
-const EXACT_BITS: u32 = 52;
+/// A difference of keys spans no more bits than this, so that a double holds it exactly.
+const EXACT_BITS: u32 = 50;
 
 pub struct Rules {
     /// By variable, the part of its range that a key can hold.

@@ -4,7 +4,7 @@ use super::room::Room;
 use super::rules::Rules;
 use super::seen::Seen;
 use super::stepper::{Care, Stepper};
-use super::{Listing, same};
+use super::{Listing, narrow, same};
 use crate::context::{Context, Progress};
 use crate::error::{Error, Result};
 use crate::model::System;
@@ -16,6 +16,8 @@ use std::sync::{Arc, Mutex};
 const ROUND: usize = 1 << 14;
 /// Fewer states than this are not worth a thread.
 const SHARE: usize = 1 << 11;
+/// With at most this many, they are expanded one by one.
+const NARROW: usize = 4;
 /// Successors are sifted once they take this many words, so that their slots can be fetched ahead.
 const SIFTED: usize = 1 << 10;
 /// Variables have at least this many bits at first, if their ranges call for them.
@@ -146,30 +148,22 @@ impl Search {
     /// Stops early at a state that shows a fault or leads out of the windows, and returns it.
     fn expand_until(&mut self, work: u64) -> Result<Option<usize>> {
         let (rules, mut workers, mut reported) = (self.rules.clone(), Vec::new(), self.work());
-        let threads = self.context.thread_count();
+        let (threads, mut scratch) = (self.context.thread_count(), Default::default());
         while self.expanded < self.count() && self.work() < work {
             if self.levels.last() == Some(&(self.expanded as u32)) {
                 let too_many = |_| Error::Resources("the model has too many states to list them".into());
                 self.levels.append(&[u32::try_from(self.count()).map_err(too_many)?])?;
             }
             let round = self.expanded..(self.expanded + ROUND).min(self.levels[self.levels.len() - 1] as usize);
-            let count = (round.len() / SHARE).clamp(1, threads);
-            while workers.len() < count {
-                workers.push(Mutex::new(Worker::new(&self.context, &rules)?));
-            }
-            let share = round.len().div_ceil(count).next_multiple_of(rules.width());
-            self.context.fan_out(count, |worker| {
-                let edge = |worker: usize| round.end.min(round.start + worker * share);
-                workers[worker].lock().expect(UNPOISONED).expand(self, edge(worker)..edge(worker + 1))
-            })?;
             let before = self.count();
-            for worker in workers[..count].iter_mut().map(|worker| worker.get_mut().expect(UNPOISONED)) {
-                self.nanoseconds += std::mem::take(&mut worker.nanoseconds);
-                self.moves += std::mem::take(&mut worker.stepper.moves);
-                if worker.stuck.is_some() {
-                    return Ok(worker.stuck);
+            if !(round.len() <= NARROW && self.expand_narrow(round.clone(), &mut scratch)?) {
+                let count = (round.len() / SHARE).clamp(1, threads);
+                while workers.len() < count {
+                    workers.push(Mutex::new(Worker::new(&self.context, &rules)?));
                 }
-                self.seen.add(&self.context, &worker.unseen, &mut self.found)?;
+                if let Some(stuck) = self.expand_wide(round.clone(), &mut workers[..count])? {
+                    return Ok(Some(stuck));
+                }
             }
             self.nanoseconds += KEEPING * ((self.count() - before) * rules.packing.words + 4) as u64;
             self.expanded = round.end;
@@ -177,6 +171,41 @@ impl Search {
                 self.context.explored(self.work() - std::mem::replace(&mut reported, self.work()))?;
                 self.context.progress(Progress { stage: "exploring", ..Progress::default() });
             }
+        }
+        Ok(None)
+    }
+
+    /// Adds the successors of a few states, and says so, unless that needs a batch.
+    fn expand_narrow(&mut self, round: Range<usize>, (state, successors): &mut (Vec<i32>, Vec<u64>)) -> Result<bool> {
+        let Packing { digits, words } = &self.rules.packing;
+        successors.clear();
+        for key in round.clone().map(|index| self.keys(index..index + 1)) {
+            state.clear();
+            state.extend(digits.iter().map(|digit| digit.value(key[digit.word])));
+            if narrow::add_successors(&self.system, &self.rules, (key, state), successors).is_none() {
+                return Ok(false);
+            }
+        }
+        self.seen.add(&self.context, successors, &mut self.found)?;
+        self.moves += (successors.len() / words) as u64;
+        self.nanoseconds += (round.len() * (digits.len() + 3 * self.system.size) + 16 * successors.len()) as u64;
+        Ok(true)
+    }
+
+    /// Adds the successors of these states, or returns one of them that is stuck.
+    fn expand_wide(&mut self, round: Range<usize>, workers: &mut [Mutex<Worker<'_>>]) -> Result<Option<usize>> {
+        let share = round.len().div_ceil(workers.len()).next_multiple_of(self.rules.width());
+        self.context.fan_out(workers.len(), |worker| {
+            let edge = |worker: usize| round.end.min(round.start + worker * share);
+            workers[worker].lock().expect(UNPOISONED).expand(self, edge(worker)..edge(worker + 1))
+        })?;
+        for worker in workers.iter_mut().map(|worker| worker.get_mut().expect(UNPOISONED)) {
+            self.nanoseconds += std::mem::take(&mut worker.nanoseconds);
+            self.moves += std::mem::take(&mut worker.stepper.moves);
+            if worker.stuck.is_some() {
+                return Ok(worker.stuck);
+            }
+            self.seen.add(&self.context, &worker.unseen, &mut self.found)?;
         }
         Ok(None)
     }

@@ -152,7 +152,7 @@ impl<'a> Stepper<'a> {
 
     #[inline]
     fn signs(&mut self, output: usize) -> Result<Signs> {
-        self.nanoseconds += 10 + self.width as u64 / 16;
+        self.nanoseconds += 30 + self.width as u64 / 16;
         Ok(Signs::of(evaluate(self.rules, &mut self.batch, &self.keys, output)?))
     }
 
@@ -274,7 +274,7 @@ impl<'a> Stepper<'a> {
                 Way::Rule(choice) => {
                     for change in &choice.changes {
                         let add = |old: u64, value: f64| {
-                            old.wrapping_add_signed((value as i64).wrapping_add(change.constant) << change.shift)
+                            old.wrapping_add_signed(whole(value).wrapping_add(change.constant) << change.shift)
                         };
                         let place = (change.word, words);
                         match evaluate(rules, batch, keys, change.output)? {
@@ -325,6 +325,13 @@ fn change_word(keys: &mut [u64], (word, words): (usize, usize), lanes: &[usize],
             keys[at * words + word] = new(keys[at * words + word], lanes[at]);
         }
     });
+}
+
+/// `as i64` for a whole number within 2⁵¹, which a sum puts in a double's low bits with no test for others.
+#[inline(always)]
+fn whole(value: f64) -> i64 {
+    const ANCHOR: f64 = (3u64 << 51) as f64;
+    (value + ANCHOR).to_bits().wrapping_sub(ANCHOR.to_bits()) as i64
 }
 
 fn too_many_moves() -> Error {

@@ -126,6 +126,22 @@ fn most_rates(draft: &Draft, entries: usize) -> usize {
     (draft.rates.count() + entries / 3 + 256).min(MAX_IDS)
 }
 
+/// Whether a few samples show that nearly every transition has an offset of its own, which spares numbering them all.
+fn is_scattered(runs: &[Run], entries: usize) -> bool {
+    const SAMPLED: usize = 1 << 10;
+    let mut samples = runs.chunks_exact(SAMPLED).step_by(runs.len() / SAMPLED / 4 + 1);
+    let (mut recent, mut repeats) = ([0u16; 4 * SAMPLED], 0);
+    let is_new = |sample: &[Run]| {
+        for run in sample {
+            let hash = run.row.wrapping_sub(run.column).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 36;
+            let tag = hash as u16 | 1;
+            repeats += usize::from(std::mem::replace(&mut recent[hash as usize >> 16], tag) == tag);
+        }
+        repeats < SAMPLED / 16
+    };
+    runs.len() >= 2 * SAMPLED && entries < runs.len() + runs.len() / 8 && samples.all(is_new)
+}
+
 fn reset<T: Clone + Default>(values: &mut Vec<T>, length: usize) {
     values.clear();
     values.resize(length, T::default());
@@ -195,6 +211,9 @@ impl Encoder {
     fn group<S: Simd>(&mut self, simd: S, columns: &Range<u64>, content: &Columns, draft: &mut Draft) -> Option<u64> {
         let entries: usize = content.runs.iter().map(|run| run.length as usize).sum();
         self.loose.clear();
+        if is_scattered(&content.runs, entries) {
+            return None;
+        }
         let offsets = self.sort_by_offset(&content.runs, most_offsets(entries))?;
         let slices = self.diagonal[0].len();
         self.rates.resize(slices, Eight::default());
@@ -397,12 +416,24 @@ fn ascend(rows: &[u64], ends: &[u32]) -> bool {
 
 /// Sorts each column by row, and returns the number of different pairs of states.
 fn sort_columns(rows: &mut [u64], rates: &mut [f64], ends: &[u32]) -> usize {
+    const SHORT: usize = 48;
     let (mut pairs, mut start, mut column) = (0, 0, Vec::new());
     for end in ends.iter().map(|&end| end as usize) {
-        column.extend(rows[start..end].iter().copied().zip(rates[start..end].iter().copied()));
-        column.sort_unstable_by_key(|&(row, _)| row);
-        pairs += column.chunk_by(|a, b| a.0 == b.0).count();
-        (start..).zip(column.drain(..)).for_each(|(place, entry)| (rows[place], rates[place]) = entry);
+        let (rows, rates) = (&mut rows[start..end], &mut rates[start..end]);
+        if rows.len() > SHORT {
+            column.extend(rows.iter().copied().zip(rates.iter().copied()));
+            column.sort_unstable_by_key(|&(row, _)| row);
+            column.drain(..).enumerate().for_each(|(place, entry)| (rows[place], rates[place]) = entry);
+        }
+        // Most columns are short and nearly in order, and are sorted in place by insertion.
+        for next in 1..rows.len() {
+            let (mut place, entry) = (next, (rows[next], rates[next]));
+            while place > 0 && rows[place - 1] > entry.0 {
+                (rows[place], rates[place], place) = (rows[place - 1], rates[place - 1], place - 1);
+            }
+            (rows[place], rates[place]) = entry;
+        }
+        pairs += rows.chunk_by(|a, b| a == b).count();
         start = end;
     }
     pairs
