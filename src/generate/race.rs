@@ -13,12 +13,12 @@ use crate::model::System;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// The search's work for each unit of the diagram's: at its first turn, while it leads, and while it trails.
-const FIRST_SHARE: f64 = 1.0;
-pub const LEADING_SHARE: f64 = 12.0;
-const TRAILING_SHARE: f64 = 0.25;
+const FIRST_SHARE: f64 = 0.5;
+pub const LEADING_SHARE: f64 = 20.0;
+const TRAILING_SHARE: f64 = 0.4;
 /// A unit of the diagram's effort weighs as much as this many of the search's. It waits more for memory, and it has
 /// one thread, as has the description of the matrix after it.
-const WEIGHT: f64 = 3.0;
+const WEIGHT: f64 = 4.0;
 /// About a millisecond.
 const HEAD_START: u64 = 1 << 16;
 /// The work that compiling a part of an expression counts as.

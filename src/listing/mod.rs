@@ -4,12 +4,14 @@
 //! is stored: each tile's are worked out again from the states that are known to lead there.
 
 mod arrivals;
+mod laws;
 mod mask;
 mod narrow;
 mod room;
 mod rules;
 mod search;
 mod seen;
+mod sort;
 mod source;
 mod stepper;
 

@@ -4,7 +4,7 @@ use super::room::Room;
 use super::rules::Rules;
 use super::seen::Seen;
 use super::stepper::{Care, Stepper};
-use super::{Listing, narrow, same};
+use super::{Listing, laws, narrow, same, sort};
 use crate::context::{Context, Progress};
 use crate::error::{Error, Result};
 use crate::model::System;
@@ -48,6 +48,7 @@ pub struct Search {
 struct Worker<'a> {
     stepper: Stepper<'a>,
     successors: Vec<u64>,
+    projected: Vec<u64>,
     unseen: Room<u64>,
     nanoseconds: u64,
     stuck: Option<usize>,
@@ -79,7 +80,7 @@ impl Search {
         let words = Packing::new(windows(least)).words;
         let bits = (least..=u32::BITS).rfind(|&bits| Packing::new(windows(bits)).words == words).unwrap_or(least);
         let rules = Arc::new(Rules::new(system, windows(bits)));
-        let (mut seen, mut found, mut levels) = (Seen::new(context, words)?, Room::new(context)?, Room::new(context)?);
+        let (mut seen, mut found, mut levels) = (Seen::new(context, &rules.packing, &laws::free_variables(system, &starts))?, Room::new(context)?, Room::new(context)?);
         starts.iter().try_for_each(|state| seen.add(context, &rules.packing.pack(state), &mut found))?;
         levels.append(&[0])?;
         let (context, system) = (context.clone(), system.clone());
@@ -131,8 +132,9 @@ impl Search {
 
     /// For a search that has found every state.
     pub fn finish(self) -> Result<Listing> {
-        let Self { context, rules, seen, found: mut keys, moves, .. } = self;
-        seen.write_sorted(&context, &mut keys)?;
+        let Self { context, rules, seen, found, moves, .. } = self;
+        drop(seen);
+        let keys = sort::sorted(&context, found, rules.packing.words)?;
         Ok(Listing { context, rules, keys, moves })
     }
 
@@ -237,12 +239,12 @@ impl Search {
 impl<'a> Worker<'a> {
     fn new(context: &Context, rules: &'a Rules) -> Result<Self> {
         let (stepper, unseen) = (Stepper::new(context, rules)?, Room::new(context)?);
-        Ok(Self { stepper, successors: Vec::new(), unseen, nanoseconds: 0, stuck: None })
+        Ok(Self { stepper, successors: Vec::new(), projected: Vec::new(), unseen, nanoseconds: 0, stuck: None })
     }
 
     /// Fills `unseen` with the successors of these states that the search lacks.
     fn expand(&mut self, search: &Search, states: Range<usize>) -> Result<()> {
-        let Self { stepper, successors, unseen, .. } = self;
+        let Self { stepper, successors, projected, unseen, .. } = self;
         unseen.clear();
         for first in states.clone().step_by(search.rules.width()) {
             search.context.check_cancelled()?;
@@ -251,7 +253,7 @@ impl<'a> Worker<'a> {
                 self.nanoseconds += LOOKUP * moves.targets.len() as u64;
                 successors.extend_from_slice(moves.targets);
                 if successors.len() >= SIFTED {
-                    search.seen.sift(successors, unseen)?;
+                    search.seen.sift(successors, projected, unseen)?;
                     successors.clear();
                 }
                 Ok(())

@@ -52,6 +52,27 @@ fn keys_grow_as_the_variables_need_and_may_take_many_words() {
 }
 
 #[test]
+fn conservation_laws_hide_no_state() {
+    let mut random = Rng::with_seed(3);
+    for _ in 0..200 {
+        let mut command = |module: usize| {
+            let shifts = [0, 1, 2].map(|own| (3 * module + own, random.i32(-1..2) * random.i32(1..3)));
+            let guards = shifts.map(|(x, shift)| format!("x{x}+({shift})>=0 & x{x}+({shift})<=5")).join(" & ");
+            let updates = shifts.map(|(x, shift)| match (random.u32(..24), shift < 0) {
+                (0, _) => format!("(x{x}'=1)"),
+                (_, is_down) => format!("(x{x}'=x{x}{}{})", if is_down { '-' } else { '+' }, shift.abs()),
+            });
+            format!("[{}] {guards} -> {};", ["", "a", "a"][random.usize(..3)], updates.join(" & "))
+        };
+        let module = |i| {
+            let variables = [0, 1, 2].map(|own| format!("x{} : [0..5] init 2;", 3 * i + own)).concat();
+            format!("module m{i} {variables} {} {} endmodule\n", command(i), command(i))
+        };
+        assert!(compare(Way::List, &format!("ctmc {}", [0, 1].map(module).concat())).is_some());
+    }
+}
+
+#[test]
 fn a_key_may_be_all_ones() {
     let previous = |i: usize| if i == 0 { "true".into() } else { format!("x{}", i - 1) };
     let all = (0..64).map(|i| format!("(x{i}'=false)")).collect::<Vec<_>>().join("&");
