@@ -8,7 +8,7 @@ mod ranked;
 mod source;
 mod varied;
 
-use crate::context::{Context, Key};
+use crate::context::{Context, Key, release_freed_memory};
 use crate::diagram::{self, Reachable};
 use crate::error::{Error, Result};
 use crate::listing::{Listing, Search};
@@ -22,6 +22,8 @@ use std::sync::Arc;
 /// The work that describing a matrix may always take, and what it may take for each unit that listing its states would.
 const FIRST_ALLOWANCE: u64 = 1 << 18;
 const ALLOWANCE_FACTOR: f64 = 0.5;
+/// A list must leave this much memory for encoding tiles, or else the diagram is tried.
+const ROOM_TO_WRITE: u64 = 24 << 20;
 
 /// A model's reachable states, in a decision diagram or in a list.
 pub struct StateSpace {
@@ -100,8 +102,13 @@ impl StateSpace {
         vocabulary.variables.truncate(self.variables);
         let Plan { states, order, initial, tiling, source } = self.into_plan()?;
         // Under another memory cap another order may win, whose blocks must not mix with these.
-        let key = key.map(|key| Key::of(&(key, order)));
+        let key = key.map(|key| Key::of(&(key, &order)));
         let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &*source, key)?);
+        if order.is_none() {
+            // A list's many small parts would stay with the allocator, and count against the cap.
+            drop(source);
+            release_freed_memory();
+        }
         Ok(Store { matrix, vocabulary, initial, states, all_reachable: true })
     }
 
@@ -118,7 +125,7 @@ impl StateSpace {
         }
     }
 
-    /// Does a job on the diagram, unless that takes so much work that listing the states is quicker.
+    /// Does a job on the diagram, unless that takes more work or memory than listing the states.
     #[allow(clippy::type_complexity)]
     fn by_quicker<T>(
         &mut self,
@@ -132,16 +139,21 @@ impl StateSpace {
                 Found::List(listing) => return on_list(listing),
                 Found::Diagram(reachable) => reachable,
             };
-            let listing_work = reachable.diagram.forest.size(reachable.states) * least_work_per_state(&self.system);
-            allowance = allowance.max((ALLOWANCE_FACTOR * listing_work) as u64);
-            let is_alone = !self.is_open || rival.has_failed();
-            if let Some(done) = on_diagram(&self.context, reachable, if is_alone { u64::MAX } else { allowance })? {
-                return Ok(done);
-            }
-            rival.try_turn((LEADING_SHARE * allowance as f64) as u64)?;
-            allowance = allowance.saturating_mul(4);
-            if let Some(listing) = rival.take_listing() {
-                self.found = Found::List(listing);
+            let states = reachable.diagram.forest.size(reachable.states);
+            allowance = allowance.max((ALLOWANCE_FACTOR * states * least_work_per_state(&self.system)) as u64);
+            let may_fit = states * size_of::<u64>() as f64 <= self.context.memory.available() as f64;
+            let has_rival = self.is_open && may_fit && !rival.has_failed();
+            let shortage = match on_diagram(&self.context, reachable, if has_rival { allowance } else { u64::MAX }) {
+                Ok(Some(done)) => return Ok(done),
+                Ok(None) => None,
+                Err(error @ Error::Resources(_)) if has_rival => Some(error),
+                Err(error) => return Err(error),
+            };
+            rival.try_turn(if shortage.is_some() { u64::MAX } else { (LEADING_SHARE * allowance as f64) as u64 })?;
+            match (rival.take_listing(), shortage) {
+                (Some(listing), _) => self.found = Found::List(listing),
+                (None, Some(error)) => return Err(error),
+                (None, None) => allowance = allowance.saturating_mul(4),
             }
         }
     }
@@ -159,6 +171,7 @@ fn plan_of_list(context: &Context, system: &Arc<System>, listing: &Arc<Listing>)
     };
     let tiling = listing.tiling();
     let (states, source) = (Arc::new(listing.states()?), Box::new(listing.source(&tiling)?));
+    drop(context.memory.reserve(ROOM_TO_WRITE.min(context.memory.cap() / 4), "writing the store")?);
     Ok(Plan { states, order: None, initial, tiling, source })
 }
 

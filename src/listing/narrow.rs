@@ -8,7 +8,12 @@ const MOST_WORDS: usize = 1 << 10;
 
 /// Appends the keys that `key`, which is `state`, leads to. Gives up on whatever is out of the ordinary:
 /// a possible fault, a value outside its window, or a factor with no rules.
-pub fn add_successors(system: &System, rules: &Rules, (key, state): (&[u64], &[i32]), out: &mut Vec<u64>) -> Option<()> {
+pub fn add_successors(
+    system: &System,
+    rules: &Rules,
+    (key, state): (&[u64], &[i32]),
+    out: &mut Vec<u64>,
+) -> Option<()> {
     for action in &system.actions {
         if !system.guards(action).iter().all(|guard| guard.may_hold(state)) {
             continue;
@@ -19,7 +24,8 @@ pub fn add_successors(system: &System, rules: &Rules, (key, state): (&[u64], &[i
         for share in &action.shares {
             let (Share::Rules(choices), end) = (share, out.len()) else { return None };
             for rule in choices.iter().take_while(|_| start < end) {
-                let rate = if rule.guard.evaluate(state).ok()? == 0.0 { 0.0 } else { rule.rate.evaluate(state).ok()? };
+                let rate =
+                    if rule.guard.evaluate(state).ok()? == 0.0 { 0.0 } else { rule.rate.evaluate(state).ok()? };
                 if rate == 0.0 {
                     continue;
                 }

@@ -80,7 +80,11 @@ impl Search {
         let words = Packing::new(windows(least)).words;
         let bits = (least..=u32::BITS).rfind(|&bits| Packing::new(windows(bits)).words == words).unwrap_or(least);
         let rules = Arc::new(Rules::new(system, windows(bits)));
-        let (mut seen, mut found, mut levels) = (Seen::new(context, &rules.packing, &laws::free_variables(system, &starts))?, Room::new(context)?, Room::new(context)?);
+        let (mut seen, mut found, mut levels) = (
+            Seen::new(context, &rules.packing, &laws::free_variables(system, &starts))?,
+            Room::new(context)?,
+            Room::new(context)?,
+        );
         starts.iter().try_for_each(|state| seen.add(context, &rules.packing.pack(state), &mut found))?;
         levels.append(&[0])?;
         let (context, system) = (context.clone(), system.clone());

@@ -8,8 +8,8 @@ use super::{PURPOSE, by_words, hash, key_at, same};
 use crate::context::{Context, Reservation};
 use crate::error::Result;
 use crate::simd::fetch_line;
-use crate::zeros::Zeros;
 use crate::states::Packing;
+use crate::zeros::Zeros;
 
 const LAST_BITS: u64 = 63;
 /// A slot is fetched this many keys before its turn.

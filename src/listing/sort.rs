@@ -1,7 +1,7 @@
 //! Sorts keys on all threads.
 
-use super::room::Room;
 use super::key_at;
+use super::room::Room;
 use crate::context::Context;
 use crate::error::Result;
 use std::cmp::Ordering;
