@@ -150,7 +150,7 @@ impl<'a> Analysis<'a> {
             let lumped = store.vocabulary.starts().map(|starts| Evaluated::new(starts, &*store.states));
             let count: u64 = match &lumped {
                 Some(starts) => engine.survey(starts, &|_, counts| Ok(counts.iter().sum::<f64>() as u64))?,
-                None => ranges.iter().map(|range| range.end - range.start).sum(),
+                None => store.initial.count(),
             };
             if count > 1 {
                 let text =

@@ -5,7 +5,6 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::graph;
 use crate::model::Variable;
-use crate::store::Initial;
 use num_bigint::BigUint;
 
 /// A chain's sizes and names.
@@ -71,10 +70,7 @@ impl Solver {
         let store = chain.store(&self.context)?;
         let classes = graph::closed_classes(&Engine::new(&self.context, store.matrix.clone())?, None)?;
         Ok(Structure {
-            initial_states: match &store.initial {
-                Initial::Distribution(states) => states.len() as u64,
-                Initial::Several(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
-            },
+            initial_states: store.initial.count(),
             closed_classes: classes.count(),
             transient_states: store.matrix.states() - classes.recurrent.count(),
             largest_exit_rate: store.matrix.largest_exit_rate(),

@@ -57,11 +57,7 @@ pub fn compare(context: &Context, stores: [&Store; 2], steps: u32) -> Result<(Op
     let (observations, shared) = shared_observations(stores);
     let chains = Chains::new(context, &stores.map(|store| &store.matrix))?;
     let offsets = [0, stores[0].matrix.states()];
-    let count = |store: &Store| match &store.initial {
-        Initial::Distribution(starts) => starts.len() as u64,
-        Initial::Several(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
-    };
-    let _held = context.memory.reserve(128 * (count(stores[0]) + count(stores[1])), PURPOSE)?;
+    let _held = context.memory.reserve(128 * (stores[0].initial.count() + stores[1].initial.count()), PURPOSE)?;
     let starts = [0, 1].map(|side| match &stores[side].initial {
         Initial::Distribution(starts) => starts
             .iter()

@@ -80,7 +80,9 @@ pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> 
         drop(chains);
         (sorter.finish()?.with_drift(store.matrix.drift() + 1.001 * change).into(), table)
     };
-    let vocabulary = layout.into_vocabulary(lowest.count());
+    let mut vocabulary = layout.into_vocabulary(lowest.count());
+    let loses_counts = !kept.weights && (lowest.count() < store.matrix.states() || store.vocabulary.weight().is_some());
+    vocabulary.definitions.extend((loses_counts || store.vocabulary.is_uncounted()).then(Definition::uncounted));
     let store = Store { matrix, vocabulary, initial, states: Arc::new(table?), all_reachable: store.all_reachable };
     Ok(Lumping { store, rounds, blocks })
 }

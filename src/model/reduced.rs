@@ -8,6 +8,7 @@ use crate::expr::{Expr, Type};
 
 const PART: &str = "#part";
 const WEIGHT: &str = "#weight";
+const UNCOUNTED: &str = "#uncounted";
 const STARTS: &str = "#starts";
 const REWARD: &str = "#reward";
 
@@ -22,6 +23,11 @@ impl Definition {
         Self { name: WEIGHT.into(), kind: Type::Real, value }
     }
 
+    /// Records that states were lumped, and not how many.
+    pub(crate) fn uncounted() -> Self {
+        Self { name: UNCOUNTED.into(), kind: Type::Bool, value: true.into() }
+    }
+
     /// Records how many initial states were lumped into each.
     pub(crate) fn starts(value: Expr) -> Self {
         Self { name: STARTS.into(), kind: Type::Real, value }
@@ -34,7 +40,7 @@ impl Definition {
 
     /// Whether it is one that the user wrote, and not such a record.
     pub(crate) fn is_written(&self) -> bool {
-        ![PART, WEIGHT, STARTS, REWARD].contains(&self.name.as_str())
+        ![PART, WEIGHT, UNCOUNTED, STARTS, REWARD].contains(&self.name.as_str())
     }
 }
 
@@ -42,6 +48,11 @@ impl Vocabulary {
     /// How many of the original states each one stands for, if that was kept.
     pub(crate) fn weight(&self) -> Option<&Expr> {
         self.recorded(WEIGHT).next()
+    }
+
+    /// Whether a state may stand for any number of the original ones.
+    pub(crate) fn is_uncounted(&self) -> bool {
+        self.recorded(UNCOUNTED).next().is_some()
     }
 
     /// How many of the original initial states each one stands for, if that is not the same for all.

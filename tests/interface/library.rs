@@ -126,6 +126,8 @@ fn a_reduced_chain_answers_alike_after_an_export() {
     let asked = [r#"filter(count, "one")"#, r#"filter(sum, R{2}=? [ I=0 ])"#];
     let properties = asked.into_iter().fold(Properties::new(), Properties::property);
     let reduced = solver.reduce(&solver.load(&Input::text("pair.sm", text)).unwrap(), Some(&properties)).unwrap().chain;
+    let uncounted = solver.reduce(&reduced, None).unwrap().chain;
+    assert!(solver.check(&uncounted, &properties).unwrap_err().to_string().contains("how many states"));
     for extension in ["tra", "drn", "umb", "mtx", "npz", "csv"] {
         let path = folder.path().join(format!("small.{extension}"));
         solver.export(&reduced, &path).unwrap();

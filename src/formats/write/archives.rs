@@ -1,7 +1,7 @@
 //! The binary formats: UMB and SciPy's `.npz`. One pass sets each array aside, and the archive is
 //! then put together from them.
 
-use super::listing::{Fields, Listing};
+use super::export::{Export, Fields};
 use super::output::Sink;
 use crate::context::Draft;
 use crate::error::{AtPath, Result};
@@ -14,13 +14,13 @@ use std::path::Path;
 use zip::write::{SimpleFileOptions, ZipWriter};
 
 /// Writes the generator in compressed rows. SciPy ignores the extra members that say where it starts.
-pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
+pub fn write_npz(export: &Export<'_>, path: &Path) -> Result<()> {
     let mut zip = ZipWriter::new(Draft::create(path)?);
     let [mut offsets, mut columns, mut data, mut initial, mut shares] =
-        std::array::from_fn(|_| Spill::new(listing.context));
-    let is_narrow = i32::try_from(listing.states).is_ok();
+        std::array::from_fn(|_| Spill::new(export.context));
+    let is_narrow = i32::try_from(export.states).is_ok();
     offsets.write(&[0; 8])?;
-    listing.for_each_row(Fields::None, &mut |row| {
+    export.for_each_row(Fields::None, &mut |row| {
         for (column, value) in row.generator() {
             columns.write(&column.to_le_bytes()[..if is_narrow { 4 } else { 8 }])?;
             data.write(&value.to_le_bytes())?;
@@ -33,13 +33,13 @@ pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
     })?;
     let mut members = vec![
         ("format", "|S3", Blob::from(b"csr".to_vec()).into()),
-        ("shape", "<i8", Blob::from(listing.states.to_le_bytes().repeat(2)).into()),
+        ("shape", "<i8", Blob::from(export.states.to_le_bytes().repeat(2)).into()),
         ("indptr", "<i8", offsets.finish()?),
         ("indices", if is_narrow { "<i4" } else { "<i8" }, columns.finish()?),
         ("data", "<f8", data.finish()?),
         ("initial", "<i8", initial.finish()?),
     ];
-    if let Some((share, _)) = listing.shares {
+    if let Some((share, _)) = export.shares {
         members.push((share.name(), "<f8", shares.finish()?));
     }
     let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(true);
@@ -51,7 +51,7 @@ pub fn write_npz(listing: &Listing<'_>, path: &Path) -> Result<()> {
         };
         zip.start_file(format!("{name}.npy"), options).map_err(io::Error::from).at(path)?;
         zip.write_all(&Header { element: element.into(), by_column: false, shape }.to_bytes()).at(path)?;
-        held.blob.stream(|bytes| listing.context.keep_going().and_then(|()| zip.write_all(bytes).at(path)))?;
+        held.blob.stream(|bytes| export.context.keep_going().and_then(|()| zip.write_all(bytes).at(path)))?;
     }
     zip.finish().map_err(io::Error::from).at(path)?.commit()
 }
@@ -64,8 +64,8 @@ struct Bits<'a> {
 }
 
 impl<'a> Bits<'a> {
-    fn new(listing: &Listing<'a>) -> Self {
-        Self { bytes: Spill::new(listing.context), pending: 0, count: 0 }
+    fn new(export: &Export<'a>) -> Self {
+        Self { bytes: Spill::new(export.context), pending: 0, count: 0 }
     }
 
     fn push(&mut self, value: u64, bits: u32) -> Result<()> {
@@ -86,8 +86,8 @@ impl<'a> Bits<'a> {
 }
 
 /// How each variable is stored: its least value, and its bits.
-fn packing(listing: &Listing<'_>) -> Result<Vec<(i64, u32)>> {
-    let packed = listing.variables.iter().zip(listing.ranges()?).map(|(variable, (low, high))| match variable.kind {
+fn packing(export: &Export<'_>) -> Result<Vec<(i64, u32)>> {
+    let packed = export.variables.iter().zip(export.ranges()?).map(|(variable, (low, high))| match variable.kind {
         Type::Bool => (0, 1),
         Type::Int => (low as i64, (high as i64).abs_diff(low as i64).max(1).ilog2() + 1),
         Type::Real => (0, 64),
@@ -106,30 +106,30 @@ fn reward_identifier(place: usize) -> String {
     format!("{place:05}")
 }
 
-fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: u32) -> Value {
+fn index(export: &Export<'_>, branches: u64, packing: &[(i64, u32)], padding: u32) -> Value {
     let double = json!({"type": "double", "size": 64});
     let mut index = json!({
         "format-version": 1,
         "format-revision": 0,
         "file-data": {"tool": "ctmc", "tool-version": env!("CARGO_PKG_VERSION")},
         "transition-system": {
-            "time": "stochastic", "#players": 0, "#states": listing.states, "#initial-states": listing.initial.len(),
-            "#choices": listing.states, "#choice-actions": 0, "#branches": branches, "#branch-actions": 0,
+            "time": "stochastic", "#players": 0, "#states": export.states, "#initial-states": export.initial.len(),
+            "#choices": export.states, "#choice-actions": 0, "#branches": branches, "#branch-actions": 0,
             "#observations": 0, "branch-probability-type": double, "exit-rate-type": double,
         },
     });
-    for (place, name) in listing.label_names().into_iter().enumerate().skip(1) {
+    for (place, name) in export.label_names().into_iter().enumerate().skip(1) {
         index["annotations"]["aps"][identifier(name, place)] =
             json!({"alias": name, "applies-to": ["states"], "type": {"type": "bool", "size": 1}});
     }
-    for (place, reward) in listing.rewards.iter().enumerate() {
+    for (place, reward) in export.rewards.iter().enumerate() {
         let kinds =
             &["states", "choices"][usize::from(!reward.is_on_states())..=usize::from(reward.transition.is_some())];
         index["annotations"]["rewards"][reward_identifier(place)] =
             json!({"alias": reward.name, "applies-to": kinds, "type": double});
     }
     let mut variables = Vec::new();
-    for (variable, &(low, bits)) in listing.variables.iter().zip(packing) {
+    for (variable, &(low, bits)) in export.variables.iter().zip(packing) {
         let kind = match variable.kind {
             Type::Bool => "bool",
             Type::Int => "uint",
@@ -150,22 +150,22 @@ fn index(listing: &Listing<'_>, branches: u64, packing: &[(i64, u32)], padding: 
 }
 
 /// Transition rewards go on choices, as Storm puts them: on branches it cannot accumulate them.
-pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
+pub fn write_umb(export: &Export<'_>, path: &Path) -> Result<()> {
     let mut sink = Sink::create(path, true)?;
-    if listing.rewards.iter().any(|reward| reward.transition.is_some()) {
-        listing
+    if export.rewards.iter().any(|reward| reward.transition.is_some()) {
+        export
             .context
             .notice("Storm reads this file's transition rewards, but PRISM ignores them; give PRISM a .tra file");
     }
-    let spill = || Spill::new(listing.context);
-    let (packing, names) = (packing(listing)?, listing.label_names());
+    let spill = || Spill::new(export.context);
+    let (packing, names) = (packing(export)?, export.label_names());
     let padding = packing.iter().map(|(_, bits)| bits).sum::<u32>().wrapping_neg() % 8;
     let [mut offsets, mut targets, mut chances, mut exits] = std::array::from_fn(|_| spill());
-    let mut labels: Vec<_> = names.iter().map(|_| Bits::new(listing)).collect();
-    let mut rewards: Vec<_> = listing.rewards.iter().map(|_| [spill(), spill()]).collect();
-    let mut records = Bits::new(listing);
+    let mut labels: Vec<_> = names.iter().map(|_| Bits::new(export)).collect();
+    let mut rewards: Vec<_> = export.rewards.iter().map(|_| [spill(), spill()]).collect();
+    let mut records = Bits::new(export);
     offsets.write(&[0; 8])?;
-    listing.for_each_row(Fields::All, &mut |row| {
+    export.for_each_row(Fields::All, &mut |row| {
         let exit = row.total_rate();
         exits.write(&exit.to_le_bytes())?;
         for item in row.transitions {
@@ -173,11 +173,11 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
             chances.write(&(item.rate / exit).to_le_bytes())?;
         }
         offsets.write(&(targets.length() / 8).to_le_bytes())?;
-        let mut holding = listing.labels_of(row).peekable();
+        let mut holding = export.labels_of(row).peekable();
         for (place, bits) in labels.iter_mut().enumerate() {
             bits.push(holding.next_if_eq(&place).is_some().into(), 1)?;
         }
-        for (reward, [on_states, on_choices]) in listing.rewards.iter().zip(&mut rewards) {
+        for (reward, [on_states, on_choices]) in export.rewards.iter().zip(&mut rewards) {
             if reward.is_on_states() {
                 on_states.write(&row.value(reward.state).to_le_bytes())?;
             }
@@ -185,7 +185,7 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
                 on_choices.write(&row.per_firing(reward).to_le_bytes())?;
             }
         }
-        for ((variable, &(low, bits)), &value) in listing.variables.iter().zip(&packing).zip(row.values) {
+        for ((variable, &(low, bits)), &value) in export.variables.iter().zip(&packing).zip(row.values) {
             records
                 .push(if variable.kind == Type::Real { value.to_bits() } else { (value as i64).abs_diff(low) }, bits)?;
         }
@@ -193,7 +193,7 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
     })?;
 
     let mut text = spill();
-    text.write(index(listing, targets.length() / 8, &packing, padding).to_string().as_bytes())?;
+    text.write(index(export, targets.length() / 8, &packing, padding).to_string().as_bytes())?;
     let mut members = vec![
         ("index.json".to_owned(), text),
         ("choice-to-branches.bin".into(), offsets),
@@ -211,20 +211,20 @@ pub fn write_umb(listing: &Listing<'_>, path: &Path) -> Result<()> {
         members.extend(["states", "choices"].map(member).into_iter().zip(arrays));
     }
     for (name, bytes) in members.into_iter().filter(|(_, bytes)| bytes.length() > 0) {
-        append(listing, &mut sink, path, &name, &bytes.finish()?.blob)?;
+        append(export, &mut sink, path, &name, &bytes.finish()?.blob)?;
     }
     sink.write_all(&[0; 2 * TAR_BLOCK]).and_then(|()| sink.finish()).at(path)?.commit()
 }
 
 const TAR_BLOCK: usize = 512;
 
-fn append(listing: &Listing<'_>, sink: &mut Sink, path: &Path, name: &str, blob: &Blob) -> Result<()> {
+fn append(export: &Export<'_>, sink: &mut Sink, path: &Path, name: &str, blob: &Blob) -> Result<()> {
     let mut header = tar::Header::new_ustar();
     header.set_path(name).at(path)?;
     header.set_size(blob.length());
     header.set_mode(0o644);
     header.set_cksum();
     sink.write_all(header.as_bytes()).at(path)?;
-    blob.stream(|bytes| listing.context.keep_going().and_then(|()| sink.write_all(bytes).at(path)))?;
+    blob.stream(|bytes| export.context.keep_going().and_then(|()| sink.write_all(bytes).at(path)))?;
     sink.write_all(&[0; TAR_BLOCK][..blob.length().wrapping_neg() as usize % TAR_BLOCK]).at(path)
 }

@@ -1,6 +1,6 @@
 //! The text formats that hold only transitions: Matrix Market, Aldebaran and CSV.
 
-use super::listing::{Fields, Listing};
+use super::export::{Export, Fields};
 use super::output::Output;
 use crate::error::Result;
 use crate::formats::csv_cell;
@@ -8,35 +8,33 @@ use crate::formats::extras::Share;
 use std::path::Path;
 
 /// Writes the generator, whose rows sum to zero.
-pub fn write_matrix_market(listing: &Listing<'_>, path: &Path) -> Result<()> {
+pub fn write_matrix_market(export: &Export<'_>, path: &Path) -> Result<()> {
     let mut out = Output::create(path)?;
     out.text("%%MatrixMarket matrix coordinate real general").end_line()?;
-    for (place, state) in listing.initial.iter().enumerate() {
+    for (place, state) in export.initial.iter().enumerate() {
         out.text("% initial state: ").integer(state + 1);
-        if let Some((share, values)) = &listing.shares {
+        if let Some((share, values)) = &export.shares {
             out.text(" ").text(share.words()).text(" ").real(values[place]);
         }
         out.end_line()?;
     }
-    let entries = listing.total(&|row| row.generator().count())?;
-    out.text(format!("{0} {0} {entries}", listing.states)).end_line()?;
-    listing.for_each_row(Fields::None, &mut |row| {
+    let entries = export.total(&|row| row.generator().count())?;
+    out.text(format!("{0} {0} {entries}", export.states)).end_line()?;
+    export.for_each_row(Fields::None, &mut |row| {
         row.generator().try_for_each(|(column, value)| out.triple(row.state + 1, column + 1, value))
     })?;
     out.finish()?.commit()
 }
 
-pub fn write_aut(listing: &Listing<'_>, path: &Path) -> Result<()> {
+pub fn write_aut(export: &Export<'_>, path: &Path) -> Result<()> {
     let mut out = Output::create(path)?;
-    let initial = listing.initial.first().copied().unwrap_or(0);
-    if listing.initial.len() > 1 {
-        listing
-            .context
-            .notice(&format!("this format has one initial state, so readers will take only state {initial}"));
+    let initial = export.initial.first().copied().unwrap_or(0);
+    if export.initial.len() > 1 {
+        export.context.notice(&format!("this format has one initial state, so readers will take only state {initial}"));
     }
-    let transitions = listing.total(&|row| row.transitions.len())?;
-    out.text(format!("des ({initial}, {transitions}, {})", listing.states)).end_line()?;
-    listing.for_each_row(Fields::None, &mut |row| {
+    let transitions = export.total(&|row| row.transitions.len())?;
+    out.text(format!("des ({initial}, {transitions}, {})", export.states)).end_line()?;
+    export.for_each_row(Fields::None, &mut |row| {
         row.transitions.iter().try_for_each(|item| {
             out.text("(").integer(row.state).text(", \"rate ").real(item.rate);
             out.text("\", ").integer(item.from).text(")").end_line()
@@ -45,12 +43,12 @@ pub fn write_aut(listing: &Listing<'_>, path: &Path) -> Result<()> {
     out.finish()?.commit()
 }
 
-pub fn write_edges(listing: &Listing<'_>, path: &Path, delimiter: u8) -> Result<()> {
+pub fn write_edges(export: &Export<'_>, path: &Path, delimiter: u8) -> Result<()> {
     let mut out = Output::create(path)?;
-    let (names, _held) = listing.names()?;
+    let (names, _held) = export.names()?;
     let cells: Vec<_> = names.into_iter().map(|name| csv_cell(&name, delimiter)).collect();
     // Readers start in the first state, unless a fourth column says otherwise.
-    let share = (listing.initial != [0]).then(|| listing.shares.as_ref().map_or(Share::Count, |(share, _)| *share));
+    let share = (export.initial != [0]).then(|| export.shares.as_ref().map_or(Share::Count, |(share, _)| *share));
     let headings: Vec<_> =
         ["from", "to", "rate"].into_iter().chain(share.map(Share::name)).map(str::as_bytes).collect();
     out.text(headings.join(&delimiter)).end_line()?;
@@ -64,7 +62,7 @@ pub fn write_edges(listing: &Listing<'_>, path: &Path, delimiter: u8) -> Result<
         }
         out.end_line()
     };
-    listing.for_each_row(Fields::None, &mut |row| {
+    export.for_each_row(Fields::None, &mut |row| {
         let mut start = row.start;
         // No other line may mention it.
         if row.is_deadlock {

@@ -1,7 +1,7 @@
 //! Writes a chain in the format that a file's extension names.
 
 mod archives;
-mod listing;
+mod export;
 mod matrices;
 mod output;
 mod prism;
@@ -11,12 +11,12 @@ use super::{Format, has_extension};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::store::Store;
-use listing::Listing;
+use export::Export;
 use std::path::Path;
 
 pub use output::Output;
 
-type Writer = fn(&Listing<'_>, &Path) -> Result<()>;
+type Writer = fn(&Export<'_>, &Path) -> Result<()>;
 
 /// The writer, and whether its format has room for labels and rewards.
 fn writer(path: &Path) -> Result<(Writer, bool)> {
@@ -27,8 +27,8 @@ fn writer(path: &Path) -> Result<(Writer, bool)> {
         Some(Format::Npz) if !has_extension(path, "gz") => (archives::write_npz, false),
         Some(Format::MatrixMarket) => (matrices::write_matrix_market, false),
         Some(Format::Aut) => (matrices::write_aut, false),
-        Some(Format::Csv) => (|listing, path| matrices::write_edges(listing, path, b','), false),
-        Some(Format::Tsv) => (|listing, path| matrices::write_edges(listing, path, b'\t'), false),
+        Some(Format::Csv) => (|export, path| matrices::write_edges(export, path, b','), false),
+        Some(Format::Tsv) => (|export, path| matrices::write_edges(export, path, b'\t'), false),
         Some(Format::Npy | Format::Npz) | None => {
             let known = ".umb or .npz, or in .tra, .drn, .mtx, .csv, .tsv or .aut with or without .gz";
             return Err(Error::Usage(format!("{}: the name of an exported chain ends in {known}", path.display())));
@@ -44,5 +44,5 @@ pub fn check_writable(path: &Path) -> Result<()> {
 /// Writes the format that the extension names. The file appears only when complete.
 pub fn write(context: &Context, store: &Store, path: &Path) -> Result<()> {
     let (write, annotated) = writer(path)?;
-    write(&Listing::new(context, store, annotated)?, path)
+    write(&Export::new(context, store, annotated)?, path)
 }

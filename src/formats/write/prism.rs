@@ -1,6 +1,6 @@
 //! PRISM's `.tra` file, with its `.lab`, `.sta`, `.srew` and `.trew` files.
 
-use super::listing::{Fields, Listing, Row, Structure};
+use super::export::{Export, Fields, Row, Structure};
 use super::output::Output;
 use crate::context::Sealed;
 use crate::error::{Error, Result};
@@ -19,16 +19,16 @@ enum Part<'a> {
     Transitions,
 }
 
-pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
+pub fn write(export: &Export<'_>, path: &Path) -> Result<()> {
     let packed = if has_extension(path, "gz") { ".gz" } else { "" };
     let named = |ending: &str| beside(path, &format!("{ending}{packed}"));
     let mut parts = vec![(Part::Labels, named(".lab"))];
-    if !listing.variables.is_empty() {
+    if !export.variables.is_empty() {
         parts.push((Part::Variables, named(".sta")));
     }
-    let names = listing.spelled(listing.reward_names(), "\"");
-    for ((reward, name), number) in listing.rewards.iter().zip(&names).zip(1..) {
-        let number = if listing.rewards.len() > 1 { format!("{number}") } else { String::new() };
+    let names = export.spelled(export.reward_names(), "\"");
+    for ((reward, name), number) in export.rewards.iter().zip(&names).zip(1..) {
+        let number = if export.rewards.len() > 1 { format!("{number}") } else { String::new() };
         if let Some(other) = companion(path, &format!("{number}.tra")).filter(|_| !number.is_empty()) {
             return Err(in_the_way(&other, path));
         }
@@ -38,25 +38,25 @@ pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
         }
     }
     parts.push((Part::Transitions, path.to_owned()));
-    check_no_strays(path, &parts, listing.rewards.len())?;
-    let at_once = (listing.context.memory.available() / 4 / OPEN_BYTES).clamp(1, MOST_OPEN.min(parts.len() as u64));
-    let _held = listing.context.memory.reserve(at_once * OPEN_BYTES, "writing the files")?;
+    check_no_strays(path, &parts, export.rewards.len())?;
+    let at_once = (export.context.memory.available() / 4 / OPEN_BYTES).clamp(1, MOST_OPEN.min(parts.len() as u64));
+    let _held = export.context.memory.reserve(at_once * OPEN_BYTES, "writing the files")?;
     // No file takes its name until all are on the disk.
-    let drafts = parts.chunks(at_once as usize).map(|parts| write_together(listing, parts));
+    let drafts = parts.chunks(at_once as usize).map(|parts| write_together(export, parts));
     drafts.collect::<Result<Vec<_>>>()?.into_iter().flatten().try_for_each(Sealed::commit)
 }
 
 /// One pass counts the lines of all these files, and another writes them.
-fn write_together(listing: &Listing<'_>, parts: &[(Part<'_>, PathBuf)]) -> Result<Vec<Sealed>> {
+fn write_together(export: &Export<'_>, parts: &[(Part<'_>, PathBuf)]) -> Result<Vec<Sealed>> {
     let mut files =
         parts.iter().map(|(part, path)| Ok((part, 0, Output::create(path)?))).collect::<Result<Vec<_>>>()?;
-    listing.for_each_row(Fields::Rewards, &mut |row| {
+    export.for_each_row(Fields::Rewards, &mut |row| {
         files.iter_mut().for_each(|(part, lines, _)| *lines += part.lines(row) as u64);
         Ok(())
     })?;
-    files.iter_mut().try_for_each(|(part, lines, out)| part.write_header(listing, *lines, out))?;
-    listing.for_each_row(Fields::All, &mut |row| {
-        files.iter_mut().try_for_each(|(part, _, out)| part.write_row(listing, row, out))
+    files.iter_mut().try_for_each(|(part, lines, out)| part.write_header(export, *lines, out))?;
+    export.for_each_row(Fields::All, &mut |row| {
+        files.iter_mut().try_for_each(|(part, _, out)| part.write_row(export, row, out))
     })?;
     files.into_iter().map(|(.., out)| out.finish()).collect()
 }
@@ -93,16 +93,16 @@ impl Part<'_> {
         }
     }
 
-    fn write_header(&self, listing: &Listing<'_>, lines: u64, out: &mut Output) -> Result<()> {
+    fn write_header(&self, export: &Export<'_>, lines: u64, out: &mut Output) -> Result<()> {
         match self {
             Self::Labels => {
-                for (number, name) in listing.spelled(listing.label_names(), "\"").iter().enumerate() {
+                for (number, name) in export.spelled(export.label_names(), "\"").iter().enumerate() {
                     out.text(if number == 0 { "" } else { " " }).integer(number).text("=").quoted(name);
                 }
                 return out.end_line();
             }
             Self::Variables => {
-                let names = listing.spelled(listing.variables.iter().map(|variable| &*variable.name), " ,;()\"");
+                let names = export.spelled(export.variables.iter().map(|variable| &*variable.name), " ,;()\"");
                 return out.text("(").text(names.join(",")).text(")").end_line();
             }
             Self::StateRewards(_, name) | Self::TransitionRewards(_, name) => {
@@ -111,19 +111,19 @@ impl Part<'_> {
             }
             Self::Transitions => {}
         }
-        out.integer(listing.states).text(" ").integer(lines).end_line()
+        out.integer(export.states).text(" ").integer(lines).end_line()
     }
 
-    fn write_row(&self, listing: &Listing<'_>, row: &Row<'_>, out: &mut Output) -> Result<()> {
+    fn write_row(&self, export: &Export<'_>, row: &Row<'_>, out: &mut Output) -> Result<()> {
         match self {
-            Self::Labels if listing.labels_of(row).next().is_none() => Ok(()),
+            Self::Labels if export.labels_of(row).next().is_none() => Ok(()),
             Self::Labels => {
                 out.integer(row.state).text(":");
-                listing.labels_of(row).fold(out, |out, label| out.text(" ").integer(label)).end_line()
+                export.labels_of(row).fold(out, |out, label| out.text(" ").integer(label)).end_line()
             }
             Self::Variables => {
                 out.integer(row.state);
-                for (place, (variable, &value)) in listing.variables.iter().zip(row.values).enumerate() {
+                for (place, (variable, &value)) in export.variables.iter().zip(row.values).enumerate() {
                     if place == 0 { out.text(":(") } else { out.text(",") }.value(variable.kind, value);
                 }
                 out.text(")").end_line()

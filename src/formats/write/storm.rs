@@ -1,28 +1,28 @@
 //! Storm's DRN files.
 
-use super::listing::{Fields, Listing, Structure};
+use super::export::{Export, Fields, Structure};
 use super::output::Output;
 use crate::error::Result;
 use std::path::Path;
 
-pub fn write(listing: &Listing<'_>, path: &Path) -> Result<()> {
+pub fn write(export: &Export<'_>, path: &Path) -> Result<()> {
     let mut out = Output::create(path)?;
     out.text("@type: CTMC\n@value_type: double\n@parameters\n\n@reward_models\n");
-    for name in listing.spelled(listing.reward_names(), " \";#%@/") {
+    for name in export.spelled(export.reward_names(), " \";#%@/") {
         out.text(name).text(" ");
     }
-    out.text(format!("\n@nr_states\n{0}\n@nr_choices\n{0}\n@model", listing.states)).end_line()?;
+    out.text(format!("\n@nr_states\n{0}\n@nr_choices\n{0}\n@model", export.states)).end_line()?;
     let rewards = |out: &mut Output, value: &dyn Fn(&Structure) -> f64| {
-        for (place, reward) in listing.rewards.iter().enumerate() {
+        for (place, reward) in export.rewards.iter().enumerate() {
             out.text(if place == 0 { " [" } else { ", " }).real(value(reward));
         }
-        out.text(if listing.rewards.is_empty() { "" } else { "]" });
+        out.text(if export.rewards.is_empty() { "" } else { "]" });
     };
-    let labels = listing.spelled(listing.label_names(), "\"");
-    listing.for_each_row(Fields::LabelsAndRewards, &mut |row| {
+    let labels = export.spelled(export.label_names(), "\"");
+    export.for_each_row(Fields::LabelsAndRewards, &mut |row| {
         out.text("state ").integer(row.state).text(" !").real(row.total_rate());
         rewards(&mut out, &|reward| row.value(reward.state));
-        for name in listing.labels_of(row).map(|label| &labels[label]) {
+        for name in export.labels_of(row).map(|label| &labels[label]) {
             let is_plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             if is_plain {
                 out.text(" ").text(name)

@@ -275,6 +275,12 @@ impl<'a> Scope<'a> {
         let value = typed.require(wanted, &value.span, "the operand of this filter")?;
         let states =
             states.as_ref().map_or(Ok(true.into()), |states| self.check(states, Type::Bool, "a filter's states"))?;
+        if matches!(reduction, Count | Sum | Average) && self.logic(span)?.vocabulary.is_uncounted() {
+            return Err(span.error(
+                "the chain was reduced, and does not keep how many states each of its own stands for; \
+                 reduce the original with this property too",
+            ));
+        }
         let printed = matches!(reduction, Print | PrintAll).then(|| value.clone());
         let filtered = self.add(Operator::Filter { reduction: *reduction, value, kind, states }, span)?;
         Ok(Typed { value: printed.unwrap_or(filtered), kind: result })

@@ -28,7 +28,7 @@ impl Structure {
 }
 
 /// Fields are the variables, then the labels, then the rewards. One more stands for a row's `start`.
-pub struct Listing<'a> {
+pub struct Export<'a> {
     pub context: &'a Context,
     store: &'a Store,
     pub states: u64,
@@ -91,8 +91,8 @@ impl Row<'_> {
     }
 }
 
-impl<'a> Listing<'a> {
-    /// Only an `annotated` listing has fields.
+impl<'a> Export<'a> {
+    /// Only an `annotated` export has fields.
     pub fn new(context: &'a Context, store: &'a Store, annotated: bool) -> Result<Self> {
         let vocabulary = &store.vocabulary;
         let variables = if annotated { &vocabulary.variables[..] } else { &[] };
@@ -276,14 +276,11 @@ fn unnamed(rewards: &[Reward], number: usize) -> String {
     name
 }
 
-/// A listing's `initial` and `shares`.
+/// An export's `initial` and `shares`.
 type Starts = (Vec<u64>, Option<(Share, Vec<f64>)>, Reservation);
 
 fn initial_positions(context: &Context, store: &Store, placer: &mut Placer<'_>) -> Result<Starts> {
-    let count = match &store.initial {
-        Initial::Several(ranges) => ranges.iter().map(|range| range.end - range.start).sum(),
-        Initial::Distribution(starts) => starts.len() as u64,
-    };
+    let count = store.initial.count();
     let held = context.memory.reserve(32 * count, "listing the initial states")?;
     let mut placed = Vec::with_capacity(count as usize);
     let share = match &store.initial {
