@@ -181,7 +181,8 @@ impl<'a> Way<'a> {
         logged: bool,
         effort: &mut Effort,
     ) -> Result<(Arrival, f64)> {
-        effort.tuning.may_shorten = self.now == 0.0;
+        // A later leg is long only if the one before it needed little drift.
+        effort.tuning.most_drift = if self.now == 0.0 { Some(4.0) } else { (end > 3.0 * self.now).then_some(1.5) };
         loop {
             let (stops, done) = (self.stops_up_to(end, pending), [self.now, end].map(|time| time / self.last));
             let leg = Leg { logged, ..self.leg(start, &stops, end) };
@@ -190,8 +191,8 @@ impl<'a> Way<'a> {
                 return Ok((arrival, end));
             }
             // A chain far from equilibrium needs more drift than it does later.
-            end = self.now + power_of_two((end - self.now) / 8.0);
-            effort.tuning.may_shorten = false;
+            end = self.now + power_of_two(((end - self.now) / 8.0).max(self.now));
+            effort.tuning.most_drift = None;
         }
     }
 

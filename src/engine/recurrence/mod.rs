@@ -3,6 +3,7 @@
 mod gauge;
 mod occupancy;
 mod quads;
+mod round;
 mod shortcuts;
 mod step;
 
@@ -10,22 +11,17 @@ pub use gauge::Gauge;
 pub use shortcuts::Shortcuts;
 
 use super::kernel::STRETCH;
-use super::operator::TileStep;
-use super::vector::with_pieces;
 use super::workspace::Workspace;
-use super::{Engine, StateSet, Sum, Tally, Vector};
+use super::{Engine, StateSet, Sum, Vector};
 use crate::error::Result;
 use crate::simd::LANES;
-use crate::store::{Block, Cached, Tile};
+use crate::store::Tile;
 use gauge::Reading;
 use occupancy::Occupancy;
+use round::Round;
 use smallvec::SmallVec;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use step::Step;
-
-/// A step over fewer entries than this is done sooner than a pass is set up and shared among threads.
-const FEW_ENTRIES: f64 = 2e5;
 
 /// From the current vector x and the previous one y:
 ///
@@ -56,8 +52,6 @@ impl Recurrence<'_> {
 pub struct Iterates {
     vectors: [Vector; 2],
     occupancy: Occupancy,
-    /// The share of the states that the last step worked on.
-    share: f64,
 }
 
 /// Sums of magnitudes in the next vector, each within γ(`MAX_TILE`) of the true sum.
@@ -99,7 +93,7 @@ impl Engine {
     pub fn iterates(&self, first: Vector, shortcuts: Arc<Shortcuts>) -> Result<Iterates> {
         let occupancy = Occupancy::new(self, shortcuts)?;
         occupancy.survey(self, 0, &first)?;
-        Ok(Iterates { vectors: [first, self.vector()?], occupancy, share: 1.0 })
+        Ok(Iterates { vectors: [first, self.vector()?], occupancy })
     }
 
     /// One pass. Each of `sums` gains the previous, the current and the next vector, with its three weights.
@@ -112,8 +106,8 @@ impl Engine {
         gauges: &[Gauge<'_>],
     ) -> Result<Stepped> {
         assert!(Arc::ptr_eq(&iterates.occupancy.shortcuts.matrix, &self.driver.matrix), "shortcuts of another matrix");
-        let few = self.few_tiles(iterates);
-        let Iterates { vectors: [x, y], occupancy, .. } = iterates;
+        let round = Round::new(self, &iterates.occupancy);
+        let Iterates { vectors: [x, y], occupancy } = iterates;
         let weights: Vec<[f64; 3]> = sums.iter().map(|(_, weights)| *weights).collect();
         let mut outputs: Vec<&mut Vector> = std::iter::once(y).chain(sums.into_iter().map(|(sum, _)| sum)).collect();
         let tables: Vec<&Vector> = gauges.iter().filter_map(Gauge::table).collect();
@@ -150,59 +144,14 @@ impl Engine {
             };
             Ok((totals.map(Sum::of).into(), u64::from(wanted.count), gauges.iter().map(read).collect()))
         };
-        let ((kept, negligible, too_fast), worked, mut readings) = match few {
-            Some(tiles) => self.over_few_tiles(&tiles, &mut outputs, &tables, &step),
+        let ((kept, negligible, too_fast), worked, mut readings) = match round {
+            Some(round) => round.run(self, &mut outputs, &tables, &step),
             None => self.over_tiles(Some(x), &mut outputs, &tables, &step),
         }?;
         iterates.vectors.swap(0, 1);
         iterates.occupancy.swap();
-        iterates.share = (worked * LANES as u64) as f64 / self.states() as f64;
+        let share = (worked * LANES as u64) as f64 / self.states() as f64;
         readings.resize(gauges.len(), Default::default());
-        Ok(Stepped {
-            kept: kept.total(),
-            negligible: negligible.total(),
-            too_fast: too_fast.total(),
-            share: iterates.share,
-            readings,
-        })
-    }
-
-    /// The tiles of the next step by block, if it is a small one and they are at hand.
-    fn few_tiles(&self, iterates: &Iterates) -> Option<Vec<(Arc<Block>, Vec<usize>)>> {
-        let matrix = self.matrix();
-        if self.halo().is_some() || iterates.share * (matrix.transitions() + matrix.states()) as f64 > FEW_ENTRIES {
-            return None;
-        }
-        let live = |block| matrix.tiles_of(block).filter(|&tile| iterates.occupancy.is_live(matrix, tile)).collect();
-        let blocks = (0..matrix.blocks()).map(|block| (block, live(block)));
-        let at_hand = |(block, tiles)| match matrix.in_memory(block)? {
-            Cached::Unpacked(block) => Some((block, tiles)),
-            Cached::Packed(_) => None,
-        };
-        blocks.filter(|(_, tiles): &(_, Vec<_>)| !tiles.is_empty()).map(at_hand).collect()
-    }
-
-    /// `over_tiles`, for these tiles alone and on this thread.
-    fn over_few_tiles(
-        &self,
-        tiles: &[(Arc<Block>, Vec<usize>)],
-        outputs: &mut [&mut Vector],
-        inputs: &[&Vector],
-        step: &TileStep<'_, Tallied>,
-    ) -> Result<Tallied> {
-        self.driver.check_cancelled()?;
-        self.driver.passes.fetch_add(1, Relaxed);
-        let (outputs, inputs) = (self.share_all_mut(outputs), self.share_all(inputs));
-        let (mut total, mut copies) = (Tallied::default(), Vec::new());
-        self.driver.workspaces.with(|workspace| {
-            let mut tiles = tiles.iter().flat_map(|(block, tiles)| tiles.iter().map(|&tile| block.tile(tile)));
-            // SAFETY: the vectors have the tile's states, and no other thread uses them.
-            tiles.try_for_each(|tile| unsafe {
-                with_pieces(&tile.columns(), (&outputs, &inputs), &mut copies, &mut |outputs, inputs| {
-                    step(tile, workspace, outputs, inputs).map(|tally| total.merge(tally))
-                })
-            })
-        })?;
-        Ok(total)
+        Ok(Stepped { kept: kept.total(), negligible: negligible.total(), too_fast: too_fast.total(), share, readings })
     }
 }

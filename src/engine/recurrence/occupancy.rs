@@ -11,7 +11,7 @@ use crate::simd::LANES;
 use crate::store::{MAX_TILE, Matrix, Tile, Tiling};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 const WORD: usize = u64::BITS as usize;
 
@@ -22,8 +22,8 @@ pub type Slices = [u64; MAX_TILE as usize / LANES / WORD];
 #[inline]
 pub fn all_slices(width: usize) -> Slices {
     let (count, mut slices) = (width.div_ceil(LANES), Slices::default());
-    for word in 0..count.div_ceil(WORD) {
-        slices[word] = u64::MAX >> ((word + 1) * WORD).saturating_sub(count);
+    for (word, bits) in slices[..count.div_ceil(WORD)].iter_mut().enumerate() {
+        *bits = u64::MAX >> ((word + 1) * WORD).saturating_sub(count);
     }
     slices
 }
@@ -73,6 +73,8 @@ pub struct Occupancy {
     starts: Vec<usize>,
     /// Of the current vector and of the previous one.
     maps: [Map; 2],
+    /// For each tile, the slices that were last worked on.
+    efforts: Vec<AtomicU32>,
     pub shortcuts: Arc<Shortcuts>,
     _held: Reservation,
 }
@@ -82,7 +84,8 @@ impl Occupancy {
     pub fn new(engine: &Engine, shortcuts: Arc<Shortcuts>) -> Result<Self> {
         let tiling = engine.matrix().tiling();
         let tiles = 0..tiling.tiles();
-        let bytes = tiles.len() * 26 + 16 * (tiling.states() as usize / LANES / WORD);
+        // With room for the tasks of a round.
+        let bytes = tiles.len() * 100 + 16 * (tiling.states() as usize / LANES / WORD);
         let _held = engine.context().memory.reserve(bytes as u64, "the steps of a transient analysis")?;
         let mut starts = vec![1];
         for states in tiles.clone().map(|tile| tiling.columns(tile)) {
@@ -92,7 +95,7 @@ impl Occupancy {
             tiles: bytemuck::zeroed_vec(tiles.len()),
             words: bytemuck::zeroed_vec(starts[tiles.len()] + 1),
         });
-        let occupancy = Self { starts, maps, shortcuts, _held };
+        let occupancy = Self { starts, maps, efforts: bytemuck::zeroed_vec(tiles.len()), shortcuts, _held };
         for tile in tiles.filter(|&tile| engine.halo().is_some_and(|halo| !halo.split.owns(tile))) {
             (0..2).for_each(|which| occupancy.set(which, tile, &all_slices(MAX_TILE as usize)));
         }
@@ -159,6 +162,12 @@ impl Occupancy {
             || matrix.sources(tile).iter().any(|&source| holds(0, source as usize))
     }
 
+    /// About how many slices the next step will work on in the tile.
+    #[inline]
+    pub fn effort(&self, tile: usize) -> u64 {
+        self.efforts[tile].load(Relaxed).into()
+    }
+
     /// Nothing if both vectors and the flow from the current one are zero in the tile.
     #[inline]
     pub fn wanted(&self, matrix: &Matrix, tile: Tile<'_>) -> Option<Wanted> {
@@ -187,6 +196,9 @@ impl Occupancy {
     #[inline]
     pub fn record(&self, engine: &Engine, tile: Tile<'_>, wanted: &Wanted, filled: &Slices) {
         self.set(1, tile.index(), filled);
+        if self.effort(tile.index()).abs_diff(wanted.count.into()) > 4 {
+            self.efforts[tile.index()].store(wanted.count, Relaxed);
+        }
         if !wanted.is_dense && self.shortcuts.links(tile.index()).is_none() {
             let find = || self.links(engine.matrix().tiling(), tile);
             self.shortcuts.waste(engine, tile.index(), [count(filled), wanted.count], find);

@@ -113,8 +113,8 @@ impl Reader<'_> {
         unsafe {
             for _ in 0..counts[QUAD] {
                 let (rates, entries) = self.group(simd);
-                for slice in 0..QUAD {
-                    totals[slice] = simd.mul_add(rates, simd.pack(entries.add(slice).read()), totals[slice]);
+                for (slice, total) in totals.iter_mut().enumerate() {
+                    *total = simd.mul_add(rates, simd.pack(entries.add(slice).read()), *total);
                 }
             }
             for slice in 0..QUAD {

@@ -61,7 +61,7 @@ impl Step<'_, '_> {
         let (operands, mut quads) = (self.operands, self.quads.take());
         let (next, sums, inflow) = (&mut *self.next, &mut *self.sums, &mut *self.inflow);
         let mut lanes = Lanes::new(simd, self.recurrence);
-        for word in range.start / 64..range.end.div_ceil(64) {
+        for (word, filled) in filled[..range.end.div_ceil(64)].iter_mut().enumerate() {
             let below = |slice: usize| ((1u128 << slice.saturating_sub(64 * word).min(64)) - 1) as u64;
             let (mut rest, mut kept) = (self.slices[word] & below(range.end) & !below(range.start), [0; 64]);
             if rest == 0 {
@@ -98,9 +98,8 @@ impl Step<'_, '_> {
             if COMMON && let Some((reader, covered)) = &mut quads {
                 let Sliced { slices, exits, .. } = operands.sliced;
                 let slices = slices[..*covered].get(64 * word..).unwrap_or_default().as_chunks::<QUAD>().0;
-                for quad in 0..slices.len().min(64 / QUAD) {
+                for (quad, &[a, b, c, d]) in slices[..slices.len().min(64 / QUAD)].iter().enumerate() {
                     let inflows = reader.inflows(simd);
-                    let [a, b, c, d] = slices[quad];
                     finish(QUAD * quad, (inflows[0], simd.pack(exits[usize::from(a.exits)].0)));
                     finish(QUAD * quad + 1, (inflows[1], simd.pack(exits[usize::from(b.exits)].0)));
                     finish(QUAD * quad + 2, (inflows[2], simd.pack(exits[usize::from(c.exits)].0)));
@@ -114,7 +113,7 @@ impl Step<'_, '_> {
                 finish(bit, if COMMON { operands.short_flows(simd, index) } else { operands.flows(simd, index) });
                 rest &= rest - 1;
             }
-            filled[word] |= non_zero(&kept);
+            *filled |= non_zero(&kept);
         }
         [across(simd, lanes.kept), across(simd, lanes.negligible), across(simd, lanes.too_fast)]
     }

@@ -42,8 +42,8 @@ pub struct Tuning {
     pub may_cancel: bool,
     /// Whether a run with such a drift has given a result.
     pub cancelled_terms: bool,
-    /// Whether a run may be given up for a shorter one, if it needs much drift.
-    pub may_shorten: bool,
+    /// A run is given up for a shorter one if its drift takes this many times the steps of its tail.
+    pub most_drift: Option<f64>,
     /// Whether the tolerance rests on the size that the result is known to have.
     pub informed: bool,
     /// The least Λ worth trying. Mass that reaches a faster state is dropped, and counted as missing.
@@ -86,7 +86,8 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
         let mut run = Run::new(task, Leg { tolerance, ..leg }, rate, drift)?;
         // A chain that bears no drift below 1 circulates, and would do so after a short leg too.
         let mean = rate * duration;
-        run.is_trial = tuning.may_shorten && drift < 1.0 && drift * mean > 4.0 * spread(mean, tolerance);
+        run.is_trial =
+            drift < 1.0 && tuning.most_drift.is_some_and(|most| drift * mean > most * spread(mean, tolerance));
         let ending = run.step_through(&mut walk, done)?;
         match ending {
             Ending::Passed => return Ok(None),
@@ -316,7 +317,9 @@ impl<'a> Run<'a> {
                 if self.trail.drift < 1.0 {
                     // The truth is not negative, so this moves no entry away from it.
                     task.dynamics.engine.zip([&mut vector], [], |_, [x], []| {
-                        x.iter_mut().filter(|x| **x < 0.0).for_each(|x| *x = 0.0);
+                        if x.iter().fold(false, |any, &value| any | (value < 0.0)) {
+                            x.iter_mut().for_each(|value| *value = if *value < 0.0 { 0.0 } else { *value });
+                        }
                         Ok(())
                     })?;
                 }
