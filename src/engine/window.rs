@@ -45,6 +45,16 @@ impl Gathered<'_> {
     pub fn at(&self, state: u64) -> f64 {
         self.values[self.window.map_or(state as usize, |window| window.place(state as i64))]
     }
+
+    /// The eight entries that a group or a slice loads, from `row` on. Those outside the chain are 0.
+    #[inline(always)]
+    pub fn lanes(&self, row: i64) -> [f64; LANES] {
+        let first = self.window.map_or(row as usize, |window| window.place(row));
+        match self.values.get(first..).and_then(<[f64]>::first_chunk) {
+            Some(lanes) => *lanes,
+            None => std::array::from_fn(|lane| self.values.get(first.wrapping_add(lane)).copied().unwrap_or(0.0)),
+        }
+    }
 }
 
 impl Window {

@@ -125,6 +125,24 @@ fn a_leak_below_rounding_is_forecast() {
 }
 
 #[test]
+fn a_rare_failure_keeps_its_digits_at_huge_times() {
+    // The mean time to fail is about 2e20, and Λ is 12,000.
+    let rates = [queue(7, 1.0, 3000.0), vec![(6, 7, 1.0)]].concat();
+    let (states, all) = copies(8, &rates, 4);
+    let chain = engine(states, &all);
+    let (everywhere, failed) = (set(&chain, |_| true), set(&chain, |at| (0..4).any(|copy| at >> (3 * copy) & 7 == 7)));
+    for (to, negated) in [(1e6, false), (1e12, false), (4e21, true)] {
+        let paths = Until { through: &everywhere, target: &failed, from: 0.0, to, negated };
+        let lasts = power(&(&Real::of(1.0) - &evolution(8, &rates, |_| true, &Real::of(to))[0][0][7]), 4);
+        let truth = if negated { lasts } else { &Real::of(1.0) - &lasts };
+        let answer = until(&chain, FIRST, paths, goal(1e-6)).unwrap();
+        assert_proved(answer.values[0], &truth, 1e-6, &format!("to {to}"));
+        assert_eq!(answer.shortfall, None, "to {to}");
+    }
+    assert!(chain.passes() < 200_000);
+}
+
+#[test]
 fn until_holds_in_two_phases() {
     let rates = [queue(8, 2.0, 3.0), vec![(5, 1, 0.4)]].concat();
     let (states, all) = copies(8, &rates, 4);

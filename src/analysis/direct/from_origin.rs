@@ -99,6 +99,25 @@ pub fn until_exit(
     })
 }
 
+/// Bounds on the expected time in each of `states`, which the chain leaves for certain.
+pub fn stay_enclosure(
+    engine: &Engine,
+    origin: Origin<'_>,
+    states: &StateSet,
+    smallest: f64,
+    goal: Goal,
+    budget: f64,
+) -> Result<Option<Enclosure>> {
+    escalate(engine, budget, &|solver| {
+        let times = Weights::times(engine, solver, origin, states)?;
+        let smallest = smallest * times.total().to_bounds().lower;
+        enclose(engine, &|state| {
+            let bounds = times.at(state).to_bounds();
+            (bounds, bounds.meets_at_scale(goal.precision, bounds.lower.max(smallest)))
+        })
+    })
+}
+
 /// Where the chain ends, and what it accumulates until it enters a closed class.
 pub fn absorption(
     engine: &Engine,

@@ -10,6 +10,6 @@ mod weights;
 
 pub use effort::{Estimate, estimate};
 pub use from_each::{long_run_per_state, until_exit_per_state};
-pub use from_origin::{absorption, long_run, long_run_enclosure, until_exit};
+pub use from_origin::{absorption, long_run, long_run_enclosure, stay_enclosure, until_exit};
 
 const METHOD: &str = "direct";

@@ -1,25 +1,29 @@
 //! A forecast for mass that leaks away too slowly for its trend to show above rounding.
 //!
 //! Let w hold the expected time in each state from v until the mass leaves, so that wQ = −v. If
-//! ‖w/m − v‖ ≤ δ, then w/m decays at the rate 1/m with a defect of norm δ/m. So at any later time s
-//! the vector is within 3δ of exp(−s/m)·v, and what has left is within 3δ of its share of the rest.
+//! |v − gw| ≤ ε·gw + e in every state, then gw decays at a rate within ε of g, with a defect of g·e. So at
+//! a later time s the vector is exp(−gs)·v, and each exit has got 1 − exp(−gs) of what it will get.
+//! Both hold within about 3‖e‖ and a relative 2ε, and the first within ε·gs more.
 
-use super::forecast::decay_integrals;
-use crate::analysis::{Goal, Measure, Method, Origin, Question, until_exit, until_exit_per_state};
-use crate::bounds::{Bounds, add_up, div_down, gamma, mul_up};
-use crate::engine::{Engine, StateSet, Sum, Vector};
+use super::forecast::{LIFETIMES, decay_integrals};
+use crate::analysis::{Goal, Measure, Method, Origin, Question, stay_enclosure, until_exit, until_exit_per_state};
+use crate::bounds::{Bounds, div_down, gamma, mul_up};
+use crate::engine::{StateSet, Sum, sum};
 use crate::error::Result;
+use crate::graph::{closed_classes, reach_forward};
 use crate::methods::uniformization::{Dynamics, Estimate, Parts, Probe, Reading, Slack, Snapshot, Start, Task};
 
 /// After this many mean lifetimes, what is left is below the error, and needs a bound of its own.
 const NEARLY_EMPTY: f64 = 30.0;
 
 pub struct Drain {
-    /// 1/m.
+    /// g and ε.
     decay: f64,
+    relative: f64,
     /// For each probe, its value now, or for an exit its value in the end.
     parts: Vec<Parts>,
-    slack: Slack,
+    /// That of v.
+    inherited: Slack,
     /// The absolute error that the forecast adds.
     pub error: f64,
     /// The part of that which comes from the solver, and which more steps cannot shrink.
@@ -35,34 +39,53 @@ impl Drain {
         task.dynamics.moving.filter(|_| task.keep.is_none() && !task.dynamics.backward && !integrates)
     }
 
-    /// Gives nothing unless all mass leaves in the end.
-    pub fn new(task: &Task<'_>, moving: &StateSet, now: &Estimate, precision: f64) -> Result<Option<Self>> {
-        let (dynamics, engine) = (&task.dynamics, task.dynamics.engine);
-        let mut questions = vec![time_in(moving)];
-        for probe in task.probes {
-            if let Probe::Exits(sets) = probe {
-                questions.extend(sets.map(Question::Enters));
-            }
+    /// Gives nothing unless all mass leaves in the end. It aims at these errors, of which `relative` is below 1e-3.
+    pub fn new(
+        task: &Task<'_>,
+        moving: &StateSet,
+        now: &Estimate,
+        relative: f64,
+        absolute: f64,
+    ) -> Result<Option<Self>> {
+        let (dynamics, engine, origin) = (&task.dynamics, task.dynamics.engine, Origin::Vector(&now.vector));
+        let mut visited = origin.support(engine)?;
+        reach_forward(engine, &mut visited, Some(moving))?;
+        visited.intersect(moving);
+        if visited.is_empty() || !closed_classes(engine, Some(&visited))?.recurrent.is_empty() {
+            return Ok(None);
         }
-        let goal = Goal { precision, method: Method::Auto, distribution: true };
-        let answer = until_exit(engine, Origin::Vector(&now.vector), moving, &questions, goal)?;
-        let exact = Start::Vector(&now.vector, Slack::NONE);
-        let norm = exact.norm(dynamics)?.upper;
-        let decay = norm / answer.values[0].value;
-        let is_known = answer.values[0].upper.is_finite() && decay.is_normal();
-        let Some(times) = answer.distribution.filter(|_| is_known) else { return Ok(None) };
+        let goal = Goal { precision: relative / 3.0, method: Method::Auto, distribution: false };
+        let smallest = absolute / 16.0 / goal.precision / engine.states() as f64;
+        let times = stay_enclosure(engine, origin, &visited, smallest, goal)?;
+        let vectors = [&times.lower, &times.upper, &now.vector];
+        let (least, most, mass): (Sum, Sum, Sum) =
+            engine.zip([], vectors, |_, [], [low, high, v]| Ok((sum(low), sum(high), sum(v))))?;
+        let decay = mass.total() / least.total().midpoint(most.total());
+        if !decay.is_normal() {
+            return Ok(None);
+        }
 
-        let floor = 3.01 * (mul_up(times.total_error, decay) + gamma(2) * norm + dynamics.underflow());
-        let error = add_up(floor, 3.01 * distance(engine, decay, &times.values, &now.vector)?);
+        let (above, below) = (decay * (1.0 + relative), decay * (1.0 - relative));
+        let (misfit, spread): (Sum, Sum) = engine.zip([], vectors, |_, [], [low, high, v]| {
+            let (mut misfit, mut spread) = (0.0, 0.0);
+            for ((low, high), v) in low.iter().zip(high).zip(v) {
+                misfit += (v - above * low).max(below * high - v).max(0.0);
+                spread += (below * high - above * low).max(0.0);
+            }
+            Ok((Sum::of(misfit), Sum::of(spread)))
+        })?;
+        let [error, floor] = [misfit, spread].map(|norm| 3.1 * (norm.total() + dynamics.underflow()));
 
-        let mut exits = answer.values[1..].as_chunks::<2>().0.iter();
-        let read = |probe: &Probe<'_>| match probe {
-            Probe::Expectation(values, _) => values.at(dynamics, exact),
-            Probe::Exits(_) => Ok(*exits.next().expect("each exit was asked about")),
+        let read = |probe: &Probe<'_>| match *probe {
+            Probe::Expectation(values, _) => values.at(dynamics, Start::Vector(&now.vector, Slack::NONE)),
+            Probe::Exits(sets) => {
+                let exits = until_exit(engine, origin, moving, &sets.map(Question::Enters), goal)?.values;
+                Ok([exits[0], exits[1]])
+            }
         };
         let parts = task.probes.iter().map(read).collect::<Result<_>>()?;
-        let slack = Slack::NONE.plus(error).after(now.slack, 1.0);
-        Ok(error.is_finite().then_some(Self { decay, parts, slack, error, floor, longest: f64::INFINITY }))
+        let (relative, inherited) = (relative + gamma(4), now.slack);
+        Ok(Some(Self { decay, relative, parts, inherited, error, floor, longest: f64::INFINITY }))
     }
 
     /// Keeps what is left small for up to `horizon`, even once it is less than the error.
@@ -83,11 +106,16 @@ impl Drain {
         // By Kac's formula E[T^k] ≤ k!·M^k, so P(T > xM) ≤ x·exp(1 − x) for x ≥ 1.
         let x = Bounds::exact(div_down(duration.lower, self.longest).clamp(1.0, 1e3));
         let most = mul_up(norm, (x * decay_integrals(1.0, x - Bounds::exact(1.0))[0]).upper);
+        let slack = |lifetimes: f64| {
+            let relative = (1.01 * self.relative * (2.0 + lifetimes.min(LIFETIMES))).exp_m1();
+            Slack::new(relative, self.error, self.error).after(self.inherited, 1.0)
+        };
+        let (of_exits, of_vector) = (slack(0.0), slack(self.decay * duration.upper));
         let read = |(probe, parts): (&Probe<'_>, &Parts)| {
             let tops = probe.tops();
             [0, 1].map(|side| match probe {
-                Probe::Exits(_) => self.slack.apply(parts[side] * gone, tops[side]),
-                _ => self.slack.apply(parts[side] * left, tops[side]).within(0.0, mul_up(most, tops[side])),
+                Probe::Exits(_) => of_exits.apply(parts[side] * gone, tops[side]),
+                _ => of_vector.apply(parts[side] * left, tops[side]).within(0.0, mul_up(most, tops[side])),
             })
         };
         Snapshot { parts: task.probes.iter().zip(&self.parts).map(read).collect(), kept: None }
@@ -96,11 +124,4 @@ impl Drain {
 
 pub fn time_in(states: &StateSet) -> Question<'_> {
     Question::Accumulates(Measure { function: states, indicator: false })
-}
-
-/// ‖scale·w − v‖, but for a rounding in each product, and a few thousand in the sum.
-pub fn distance(engine: &Engine, scale: f64, w: &Vector, v: &Vector) -> Result<f64> {
-    let distance: Sum = engine
-        .zip([], [w, v], |_, [], [w, v]| Ok(Sum::of(w.iter().zip(v).map(|(w, v)| (w * scale - v).abs()).sum())))?;
-    Ok(distance.total())
 }

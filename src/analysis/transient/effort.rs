@@ -50,7 +50,7 @@ impl Effort {
     /// For probabilities, which are often small. A few more steps then spare a second attempt.
     pub fn for_probabilities(precision: f64) -> Self {
         let effort = Self::new(precision);
-        Self { allowance: effort.allowance / 128.0, ..effort }
+        Self { allowance: effort.allowance / 128.0, tuning: Tuning { may_be_tiny: true, ..effort.tuning }, ..effort }
     }
 
     /// Sets the allowance from what the result is known to need.
@@ -103,10 +103,13 @@ impl Effort {
 
     /// Returns whether there is anything left to try.
     fn try_harder(&mut self, bearable: f64) -> bool {
-        let allowance = if bearable > 0.0 { bearable / 16.0 } else { self.allowance.powi(4) }.max(LEAST_ALLOWANCE);
+        // Once a good part of the states takes part, a smaller allowance costs little more.
+        let blindly = self.allowance.powi(if self.tuning.share > 0.3 { 6 } else { 3 });
+        let allowance = if bearable > 0.0 { bearable / 16.0 } else { blindly }.max(LEAST_ALLOWANCE);
         let tighter = allowance < self.allowance / 2.0;
         self.allowance = self.allowance.min(allowance);
         let was_informed = std::mem::replace(&mut self.tuning.informed, tighter && bearable > 0.0);
+        self.tuning.may_be_tiny &= !self.tuning.informed;
         let cancelled_terms = std::mem::take(&mut self.tuning.cancelled_terms);
         self.tuning.may_cancel &= tighter && allowance >= LEAST_NOISE;
         if tighter || cancelled_terms {

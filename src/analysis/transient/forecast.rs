@@ -12,7 +12,7 @@ use crate::methods::uniformization::{Dynamics, Estimate, Moment, Reading, Slack,
 use serde::{Deserialize, Serialize};
 
 /// After this many mean lifetimes, less than the smallest double is left.
-const LIFETIMES: f64 = 800.0;
+pub const LIFETIMES: f64 = 800.0;
 
 pub struct Forecast<'a> {
     basis: Basis<'a>,

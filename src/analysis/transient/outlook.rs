@@ -1,12 +1,12 @@
 //! Which forecast to try after a leg. Those that need a linear system wait until they are likely to hold.
 
-use super::drain::{Drain, distance};
+use super::drain::Drain;
 use super::effort::Effort;
 use super::forecast::Forecast;
 use super::way::Way;
 use crate::analysis::Enclosure;
 use crate::bounds::Bounds;
-use crate::engine::Engine;
+use crate::engine::{Engine, Sum};
 use crate::error::{Error, Result};
 use crate::methods::uniformization::{Estimate, Snapshot, Start, Task};
 
@@ -62,9 +62,11 @@ impl<'a> Lookout<'a> {
     pub fn compare(&mut self, way: &Way<'_>, before: f64, start: Start<'_>, end: Option<&Estimate>) -> Result<()> {
         if let (Start::Vector(earlier, _), Some(end), Some(_)) = (start, end, Drain::moving(way.task)) {
             let (first, last) = (start.norm(&way.task.dynamics)?.value, end.as_start().norm(&way.task.dynamics)?.value);
-            let change = distance(way.engine(), last / first, earlier, &end.vector)? / last;
+            let change: Sum = way.engine().zip([], [earlier, &end.vector], |_, [], [earlier, later]| {
+                Ok(Sum::of(earlier.iter().zip(later).map(|(a, b)| (a * (last / first) - b).abs()).sum()))
+            })?;
             // The distance shrinks exponentially.
-            self.unsettled = last * change.min(1.0).powf((way.now / before).min(4.0));
+            self.unsettled = last * (change.total() / last).min(1.0).powf((way.now / before).min(4.0));
         }
         Ok(())
     }
@@ -80,7 +82,7 @@ impl<'a> Lookout<'a> {
         let far = way.steps_for(rest, effort) > 4.0 * way.steps;
         let calm = trend.unrest() <= way.norm * (1e-3 / way.now).max(1e-12 * way.engine().matrix().largest_exit_rate());
         if far
-            && 3.0 * self.unsettled.min(trend.own_error(way.now)) <= bearable.max(NOISE)
+            && self.unsettled.min(trend.own_error(way.now)) <= bearable.max(NOISE)
             && let Some(drain) = drain(way, reached, effort)?
         {
             return Ok(Some(Outlook::Drain(drain)));
@@ -94,14 +96,20 @@ impl<'a> Lookout<'a> {
     }
 }
 
+/// Small enough for the mass that is left after some 30 mean lifetimes.
+fn relative_in_drain(effort: &Effort) -> f64 {
+    (effort.precision / 40.0).max(NOISE)
+}
+
 fn drain(way: &Way<'_>, reached: &Estimate, effort: &Effort) -> Result<Option<Drain>> {
     // Otherwise the trend will show above the errors, and is both cheaper and sharper.
     let rounds = way.rounds(way.rest(), effort);
     let Some(moving) = Drain::moving(way.task).filter(|_| rounds || effort.tuning.drift < 1.0) else { return Ok(None) };
-    let precision = (way.allowance / 8.0).max(1e-12);
-    let drain = affordably(way.engine(), || Drain::new(way.task, moving, reached, precision))?.flatten();
+    let drain =
+        affordably(way.engine(), || Drain::new(way.task, moving, reached, relative_in_drain(effort), way.allowance))?
+            .flatten();
     // A chain that can be squared has a sharper way on.
-    let is_final = |drain: &Drain| rounds && !way.can_square && drain.error <= 2.0 * drain.floor + NOISE;
+    let is_final = |drain: &Drain| rounds && !way.can_square && drain.error <= 2.0 * drain.floor;
     Ok(drain.filter(|drain| drain.error <= way.allowance + 8.0 * reached.slack.absolute() || is_final(drain)))
 }
 

@@ -2,12 +2,12 @@
 //! flow over the boundary gives where the chain goes.
 
 use super::classes::{BYTES_PER_CLASS, sizes};
-use super::occupancy::{Integral, Occupancy};
-use super::pursuit::{Aim, Finish, HandOver, Round, Study, Verdict, pursue};
+use super::occupancy::{Integral, Occupancy, widest};
+use super::pursuit::{Aim, Finish, HandOver, LOWEST_FLOOR, Round, Study, Verdict, pursue};
 use super::region::Region;
 use super::start::Start;
 use crate::analysis::endless::{endless, undefined};
-use crate::analysis::query::{Absorption, Answer, Fate, Goal, Measure, Origin, Question};
+use crate::analysis::query::{Absorption, Answer, Enclosure, Fate, Goal, Measure, Origin, Question};
 use crate::analysis::sets::{common, without};
 use crate::bounds::Bounds;
 use crate::engine::{Engine, StateSet};
@@ -167,6 +167,29 @@ pub fn until_exit(
     answer.values =
         questions.iter().zip(decided).filter_map(|(question, known)| known.or_else(|| solved(question))).collect();
     Ok(answer)
+}
+
+pub fn enclosure(
+    engine: &Engine,
+    origin: Origin<'_>,
+    states: &StateSet,
+    smallest: f64,
+    goal: Goal,
+    hand_over: HandOver<'_>,
+) -> Result<Enclosure> {
+    let start = Start::new(engine, origin)?;
+    let (mut lower, mut upper) = (engine.vector()?, engine.vector()?);
+    let mut judge = |times: &Occupancy<'_>| {
+        times.write_bound(false, f64::INFINITY, Some(states), &mut lower)?;
+        times.write_bound(true, f64::INFINITY, Some(states), &mut upper)?;
+        let (total, mut verdict) = (times.integrals(&[], None)?[0].bounds.lower, Verdict::default());
+        verdict.require(widest(engine, &lower, &upper, smallest * total)?, goal.precision);
+        Ok(verdict)
+    };
+    let region = Region::transient(engine, states.duplicate(engine.context())?, start.origin())?;
+    let floor = (smallest * engine.states() as f64).clamp(LOWEST_FLOOR, 1.0);
+    let Finish { shortfall, method } = pursue(engine, goal, floor, &mut Stay { region, judge: &mut judge }, hand_over)?;
+    Ok(Enclosure { lower, upper, shortfall, method })
 }
 
 pub fn absorption(

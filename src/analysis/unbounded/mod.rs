@@ -53,6 +53,20 @@ pub fn until_exit(
     choose(engine, goal, &eliminate, |found| found.shortfall.is_some(), &iterate)
 }
 
+/// The expected time in each of `states`, which the origin reaches and the chain leaves for certain.
+/// Each errs by at most the precision times itself, or times the share `smallest` of the total.
+pub fn stay_enclosure(
+    engine: &Engine,
+    origin: Origin<'_>,
+    states: &StateSet,
+    smallest: f64,
+    goal: Goal,
+) -> Result<Enclosure> {
+    let eliminate = |budget| direct::stay_enclosure(engine, origin, states, smallest, goal, budget);
+    let iterate = |hand_over: HandOver<'_>| exit::enclosure(engine, origin, states, smallest, goal, hand_over);
+    choose(engine, goal, &eliminate, |found| found.shortfall.is_some(), &iterate)
+}
+
 /// Where the chain ends, and what it accumulates until it enters a closed class.
 pub fn absorption(engine: &Engine, origin: Origin<'_>, measures: &[Measure<'_>], goal: Goal) -> Result<Absorption> {
     let eliminate = |budget| direct::absorption(engine, origin, measures, goal, budget);

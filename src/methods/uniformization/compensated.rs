@@ -3,7 +3,7 @@
 //! With P = I + Q/Λ, the sum of w[k]·x·P^k comes by Horner's rule: h ← h·P + w[k]·x, for k descending.
 //! Nothing cancels. Each stop starts from the one before, rounded to doubles.
 //!
-//! Cost: five vectors, and about λ + 11√λ passes for each reading, which are some 25 times as slow as plain steps.
+//! Cost: five vectors, and about λ + 11√λ passes for each reading, which are some ten times as slow as plain steps.
 
 use super::dense::Pair;
 use super::weights::{SMALLEST_TAIL, spread};
@@ -11,8 +11,10 @@ use super::{Arrival, Dynamics, Estimate, Leg, Moment, Reading, Slack, Task, step
 use crate::bounds::{add_up, gamma, mul_up, two_sum};
 use crate::context::Progress;
 use crate::elimination::Wide;
-use crate::engine::{Engine, Vector};
+use crate::engine::{Engine, Gathered, Vector};
 use crate::error::Result;
+use crate::simd::LANES;
+use crate::store::{Plain, Sliced, Tile};
 
 /// Visits to entries that take a few minutes. No checkpoint keeps this work.
 const MOST_WORK: f64 = 5e10;
@@ -97,29 +99,81 @@ fn series(dynamics: &Dynamics<'_>, rate: f64, x: &Vector, weights: &[f64]) -> Re
         engine.context().keep_going()?;
         let fraction = Some(1.0 - k as f64 / weights.len() as f64);
         engine.context().progress(Progress { stage: "stepping", fraction, passes: engine.passes(), residual: None });
-        engine.visit([&sum[0], &sum[1], x], next.each_mut(), |tile, [high, low, x], [next_high, next_low]| {
-            let (first, of) = (tile.columns().start, |state| Pair(high.at(state), low.at(state)));
-            next_high.fill(0.0);
-            next_low.fill(0.0);
-            tile.for_each_entry(|from, to, rate| {
-                let at = (to - first) as usize;
-                Pair(next_high[at], next_low[at]) =
-                    Pair(next_high[at], next_low[at]).plus(of(from).times(Pair(rate, 0.0)));
-            });
-            for ((state, high), low) in tile.columns().zip(next_high).zip(next_low) {
-                let (stays, remainder) = two_sum(rate, -tile.exit_rate(state));
-                let stays = Pair(stays, 0.0).plus(Pair(remainder - tile.exit_remainder(state), 0.0));
-                // Going forward, the states that do not move hold nothing.
-                let stepped = match dynamics.moves(state) {
-                    true => Pair(*high, *low).plus(of(state).times(stays)).times(inverse),
-                    false => of(state),
-                };
-                Pair(*high, *low) = stepped.plus(Pair(weight, 0.0).times(Pair(x.at(state), 0.0)));
-            }
-            Ok(())
-        })?;
+        let step = Step { dynamics, rate, inverse, weight };
+        engine.visit(
+            [&sum[0], &sum[1], x],
+            next.each_mut(),
+            #[inline(always)]
+            |tile, gathered, next| {
+                step.take(tile, gathered, next);
+                Ok(())
+            },
+        )?;
         std::mem::swap(&mut sum, &mut next);
     }
     let [high, _] = sum;
     Ok(high)
+}
+
+/// h ← h·P + weight·x.
+struct Step<'a> {
+    dynamics: &'a Dynamics<'a>,
+    rate: f64,
+    inverse: Pair,
+    weight: f64,
+}
+
+/// The high parts of a slice, and the low parts.
+type Pairs = [[f64; LANES]; 2];
+
+impl Step<'_> {
+    #[inline(always)]
+    fn take(&self, tile: Tile<'_>, [high, low, x]: [Gathered<'_>; 3], [next_high, next_low]: [&mut [f64]; 2]) {
+        let slices = next_high.chunks_mut(LANES).zip(next_low.chunks_mut(LANES));
+        for (index, (next_high, next_low)) in slices.enumerate() {
+            let first = tile.columns().start + (index * LANES) as u64;
+            let [mut highs, mut lows] = inflows(tile, index, [high, low]);
+            let (mut exits, mut moves) = ([[0.0; LANES]; 2], [false; LANES]);
+            for (lane, state) in (first..).take(next_high.len()).enumerate() {
+                (exits[0][lane], exits[1][lane]) = (tile.exit_rate(state), tile.exit_remainder(state));
+                moves[lane] = self.dynamics.moves(state);
+            }
+            let [high, low, x] = [high.lanes(first as i64), low.lanes(first as i64), x.lanes(first as i64)];
+            for lane in 0..LANES {
+                let (own, (stays, remainder)) = (Pair(high[lane], low[lane]), two_sum(self.rate, -exits[0][lane]));
+                let stays = Pair(stays, 0.0).plus(Pair(remainder - exits[1][lane], 0.0));
+                let stepped = Pair(highs[lane], lows[lane]).plus(own.times(stays)).times(self.inverse);
+                // Going forward, the states that do not move hold nothing.
+                let stepped = if moves[lane] { stepped } else { own };
+                Pair(highs[lane], lows[lane]) = stepped.plus(Pair(self.weight, 0.0).times(Pair(x[lane], 0.0)));
+            }
+            next_high.copy_from_slice(&highs[..next_high.len()]);
+            next_low.copy_from_slice(&lows[..next_low.len()]);
+        }
+    }
+}
+
+/// The flows into one slice of a tile.
+#[inline(always)]
+fn inflows(tile: Tile<'_>, index: usize, [high, low]: [Gathered<'_>; 2]) -> Pairs {
+    let [mut highs, mut lows] = Pairs::default();
+    if let Some(Plain { ends, rows, rates, .. }) = tile.plain() {
+        for (lane, ends) in ends[index * LANES..].windows(2).take(LANES).enumerate() {
+            for entry in ends[0] as usize..ends[1] as usize {
+                let flow = Pair(high.at(rows.at(entry)), low.at(rows.at(entry))).times(Pair(rates[entry], 0.0));
+                Pair(highs[lane], lows[lane]) = Pair(highs[lane], lows[lane]).plus(flow);
+            }
+        }
+        return [highs, lows];
+    }
+    let Sliced { slices, patterns, groups, offsets, rates, .. } = tile.sliced();
+    for group in &groups[patterns[usize::from(slices[index].pattern)].range()] {
+        let row = tile.columns().start as i64 + (index * LANES) as i64 + offsets[group.offset()];
+        let (high, low, rates) = (high.lanes(row), low.lanes(row), rates[group.rates()].0);
+        for lane in 0..LANES {
+            let flow = Pair(high[lane], low[lane]).times(Pair(rates[lane], 0.0));
+            Pair(highs[lane], lows[lane]) = Pair(highs[lane], lows[lane]).plus(flow);
+        }
+    }
+    [highs, lows]
 }

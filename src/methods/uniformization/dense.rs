@@ -32,16 +32,11 @@ impl Pair {
         Self(high, low)
     }
 
-    /// The product with `other`, not normalised (Dekker), which vectorises on any processor.
+    /// The product with `other`, not normalised.
     #[inline(always)]
     pub fn times(self, other: Self) -> Self {
-        let halves = |value: f64| {
-            let scaled = value * 134_217_729.0;
-            let high = scaled - (scaled - value);
-            (high, value - high)
-        };
-        let ((a, b), (c, d), product) = (halves(self.0), halves(other.0), self.0 * other.0);
-        Self(product, (((a * c - product) + a * d + b * c) + b * d) + (self.0 * other.1 + self.1 * other.0))
+        let product = self.0 * other.0;
+        Self(product, self.0.mul_add(other.0, -product) + (self.0 * other.1 + self.1 * other.0))
     }
 }
 

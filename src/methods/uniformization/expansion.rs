@@ -30,6 +30,8 @@ const SHORT_RUN: f64 = 2e7;
 const LONG_RUN: f64 = 300.0;
 /// A term this many times as large as the start shows that the drift is too low.
 const BLOW_UP: f64 = 100.0;
+/// So does one this large, even where its weight is tiny.
+const LARGEST_TERM: f64 = 1e8;
 /// A rate that fails in fewer steps than this is far too low.
 const NEAR: f64 = 16.0;
 /// After this many steps, terms grow at their final pace.
@@ -44,13 +46,16 @@ pub struct Tuning {
     pub cancelled_terms: bool,
     /// A run is given up for a shorter one if its drift takes this many times the steps of its tail.
     pub most_drift: Option<f64>,
+    /// Whether the result may well be too small for terms that cancel, which must then save more to be worth trying.
+    pub may_be_tiny: bool,
     /// Whether the tolerance rests on the size that the result is known to have.
     pub informed: bool,
     /// The least Λ worth trying. Mass that reaches a faster state is dropped, and counted as missing.
     pub least_rate: f64,
-    /// The Λ and the drift of the latest run.
+    /// The Λ and the drift of the latest run, and the share of the states in its mean step.
     pub rate: f64,
     pub drift: f64,
+    pub share: f64,
     pub shortcuts: Option<Arc<Shortcuts>>,
 }
 
@@ -78,7 +83,7 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
         let lowered = at_start.max(tuning.least_rate).max(16.0 / duration);
         let rate = if short || dynamics.backward || 1.15 * lowered > largest { largest } else { lowered };
         let [fewer, plain] = [least_drift, 1.0].map(|drift| steps(drift, rate * duration, leg.tolerance));
-        let drift = if fewer < 0.75 * plain { least_drift } else { 1.0 };
+        let drift = if fewer < (if tuning.may_be_tiny { 0.5 } else { 0.75 }) * plain { least_drift } else { 1.0 };
         // Nothing cancels in uniformization, so a few more steps resolve much smaller values.
         let tolerance = if drift < 1.0 || tuning.informed { leg.tolerance } else { leg.tolerance * 1e-4 };
         let first = first.take().map_or_else(|| leg.start.load(&dynamics), Ok)?;
@@ -93,8 +98,11 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
             Ending::Passed => return Ok(None),
             Ending::TooSlow => {
                 // Small increases pay where the rate nearly served, and finding that out cost little.
-                let is_near = (NEAR..fewer.min(plain) / 16.0).contains(&(run.trail.steps() as f64));
-                let factor = if is_near { 1.25 } else { 2.0 };
+                let factor = match run.trail.steps() as f64 {
+                    ..NEAR => 2.0,
+                    taken if taken < fewer.min(plain) / 16.0 => 1.25,
+                    _ => 1.5,
+                };
                 tuning.least_rate = factor * rate;
                 least_drift = if least_drift < 1.0 { round_up(least_drift / factor) } else { 1.0 };
             }
@@ -107,7 +115,7 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
             }
             ending => {
                 drop(walk);
-                (tuning.rate, tuning.drift) = (rate, drift);
+                (tuning.rate, tuning.drift, tuning.share) = (rate, drift, run.trail.work / run.trail.steps() as f64);
                 tuning.cancelled_terms |= drift < 1.0;
                 return run.arrive(ending == Ending::Late).map(Some);
             }
@@ -257,7 +265,9 @@ impl<'a> Run<'a> {
                     if context.out_of_time() {
                         return Ok(Ending::Late);
                     }
-                    let fraction = Some(done[0] + (done[1] - done[0]) * (k as f64 / expected).min(1.0));
+                    // A logged way ends once it has shown enough, which nothing foretells.
+                    let fraction =
+                        (!self.leg.logged).then(|| done[0] + (done[1] - done[0]) * (k as f64 / expected).min(1.0));
                     context.progress(Progress { stage: "stepping", fraction, passes: engine.passes(), residual: None });
                 }
             }
@@ -287,7 +297,7 @@ impl<'a> Run<'a> {
         let exhausted = k >= self.last.window().end;
         // Near the end the weights fall fast, and a large term does little harm.
         let weight = (100.0 * self.last.visits(k) / self.last.visits(0)).min(1.0);
-        let grown = norms[k] * weight > BLOW_UP * norms[0];
+        let grown = norms[k] * weight.max(BLOW_UP / LARGEST_TERM) > BLOW_UP * norms[0];
         if cancels && (grown || !norms[k].is_finite()) {
             Some(Ending::BlewUp)
         } else if *too_fast > tolerance {
@@ -366,6 +376,6 @@ impl Log {
 fn weights_for(duration: f64, tolerance: f64, rate: f64, drift: f64) -> Weights {
     let mean = Bounds::exact(rate) * Bounds::exact(duration);
     // Terms that cancel may be large, and each step adds to the error of an integral.
-    let growth = if drift < 1.0 { 1e30 } else { 16.0 };
+    let growth = 16.0 * if drift < 1.0 { 1e4 * LARGEST_TERM } else { 1.0 };
     Weights::new(mean, drift, (tolerance / growth / (16.0 + mean.value).powf(1.5)).min(1e-18))
 }
