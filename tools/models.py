@@ -251,7 +251,8 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 case = Case(Path(__file__).parent.parent / "benches/models" / f"{name}.sm", size, Path(folder), args)
                 cells = [cell(case, job) for job in args.jobs]
-            print(f"| {name} | {size} | {case.sizes.get('states', 0):,} | {' | '.join(cells)} |", flush=True)
+            states = f"{case.sizes['states']:,}" if "states" in case.sizes else ""
+            print(f"| {name} | {size} | {states} | {' | '.join(cells)} |", flush=True)
             cases.append(case)
     for case in cases:
         for line in [*case.remarks, *(f"FAULT: {fault}" for fault in case.faults)]:

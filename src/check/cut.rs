@@ -23,7 +23,7 @@ const SHARE: u64 = 8;
 /// The least and the most work that is spent on the whole model just to count its states.
 const COUNTING: (u64, u64) = (1 << 17, 1 << 23);
 /// A chain may cost one more unit of work for so many states, which is under a twentieth of storing and solving it.
-const STATES_PER_WORK: u64 = 8;
+const STATES_PER_WORK: u64 = 4;
 /// A chain this small is solved before a second search would begin to pay.
 const FEW_STATES: u64 = 4096;
 /// The most operations that the test of the target may add to all the events, and what each takes.
