@@ -22,7 +22,7 @@ const FIRST_TRY: u64 = 1 << 15;
 const SHARE: u64 = 8;
 /// The least and the most work that is spent on the whole model just to count its states.
 const COUNTING: (u64, u64) = (1 << 17, 1 << 23);
-/// A chain may cost one more unit of work for so many states, which is under a twentieth of storing and solving it.
+/// A chain may cost one more unit of work for so many states, which is under a tenth of storing and solving it.
 const STATES_PER_WORK: u64 = 4;
 /// A chain this small is solved before a second search would begin to pay.
 const FEW_STATES: u64 = 4096;
