@@ -179,8 +179,8 @@ impl<'a> Shared<'a> {
     {
         let length = (states.end - states.start) as usize;
         match self {
-            // SAFETY: the caller's promise.
             Self::Memory(origin, _) => {
+                // SAFETY: the caller's promise.
                 Ok(unsafe { std::slice::from_raw_parts(origin.add(states.start as usize), length) })
             }
             Self::Disk(disk) => {

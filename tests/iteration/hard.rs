@@ -57,6 +57,26 @@ fn a_tail_that_drains_against_the_main_flow_is_swept_both_ways() {
 }
 
 #[test]
+fn a_tail_that_the_solution_has_not_reached_does_not_hold_up_the_proof() {
+    // Four queues in a row. The first is nearly always full, and the last two nearly always empty.
+    let (places, strides) = ([17, 16, 18, 17], [272, 1, 4624, 16]);
+    let stage = |queue: usize, state: u64| state / strides[queue] % places[queue];
+    let mut rates = Vec::new();
+    for state in 0..places.iter().product() {
+        for (next, rate) in [0.154, 0.0123, 0.0121, 3.34, 0.87 * stage(3, state) as f64].into_iter().enumerate() {
+            let (from, to) = (next.checked_sub(1), Some(next).filter(|&next| next < 4));
+            if from.is_none_or(|from| stage(from, state) > 0) && to.is_none_or(|to| stage(to, state) + 1 < places[to]) {
+                let stride = |queue: Option<usize>| queue.map_or(0, |queue| strides[queue]);
+                rates.push((state, state + stride(to) - stride(from), rate));
+            }
+        }
+    }
+    let engine = Chain { states: places.iter().product(), rates }.engine();
+    let answer = share(&engine, goal(Method::Auto, 1e-6), |state| stage(1, state) > 7);
+    assert!(answer.shortfall.is_none() && engine.passes() < 150, "{:?} after {}", answer.values, engine.passes());
+}
+
+#[test]
 fn transient_states_have_exactly_no_share() {
     let engine = Chain::line(5, |level| (1.0, f64::from(level != 3))).with_traffic().engine();
     for method in METHODS {

@@ -3,7 +3,7 @@
 use crate::analysis::Shortfall;
 use crate::context::Context;
 use crate::elimination::{Arithmetic, Solver};
-use crate::engine::{Direction, Engine};
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 
 /// How many tiles are looked at to judge a chain's shape.
@@ -18,7 +18,7 @@ pub struct Estimate {
     pub promising: bool,
 }
 
-/// Takes less than a pass.
+/// Takes a pass that only unpacks.
 pub fn estimate(engine: &Engine) -> Result<Estimate> {
     let states = engine.states() as f64;
     let width = typical_width(engine)? as f64;
@@ -34,25 +34,25 @@ pub fn estimate(engine: &Engine) -> Result<Estimate> {
 /// How many states a cut across the chain has: the median of what some tiles suggest.
 fn typical_width(engine: &Engine) -> Result<u64> {
     let every = engine.matrix().tiling().tiles().div_ceil(SAMPLES);
-    let mut widths = vec![0; engine.matrix().tiling().tiles().div_ceil(every)];
     let states = engine.states();
-    engine.scan_own(Direction::Forward, |tile| {
-        if tile.index() % every == 0 {
-            // The longest transition of each order of magnitude.
-            let mut spans = [0; 64];
-            tile.for_each_diagonal(false, |row, column, _| {
-                let span = row.abs_diff(column as i64).max(1);
-                spans[span.ilog2() as usize] = spans[span.ilog2() as usize].max(span);
-            });
-            // In a grid each side is the ratio of one span to the next, and the best cut crosses the longest.
-            // The shortest span is no side: in breadth-first order, it is itself the width.
-            let spans = spans.into_iter().filter(|&span| span > 0).chain([states]);
-            let (longest_side, _) = spans.fold((1, states), |(side, before), span| (side.max(span / before), span));
-            widths[tile.index() / every] = states / longest_side;
+    let mut widths: Vec<u64> = engine.visit([], [], |tile, [], []| {
+        if tile.index() % every != 0 {
+            return Ok(Vec::new());
         }
-        Ok(())
+        // The longest transition of each order of magnitude.
+        let mut spans = [0; 64];
+        tile.for_each_diagonal(false, |row, column, _| {
+            let span = row.abs_diff(column as i64).max(1);
+            spans[span.ilog2() as usize] = spans[span.ilog2() as usize].max(span);
+        });
+        // In a grid each side is the ratio of one span to the next, and the best cut crosses the longest.
+        // The shortest span is no side: in breadth-first order, it is itself the width.
+        let spans = spans.into_iter().filter(|&span| span > 0).chain([states]);
+        let (longest_side, _) = spans.fold((1, states), |(side, before), span| (side.max(span / before), span));
+        let mut widths = vec![0; tile.index() / every];
+        widths.push(states / longest_side);
+        Ok(widths)
     })?;
-    let mut widths = engine.total(widths)?;
     widths.sort_unstable();
     Ok(widths[widths.len() / 2])
 }

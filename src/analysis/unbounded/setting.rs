@@ -193,6 +193,11 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// Σ u in each class.
+    pub fn weights(&self) -> Vec<f64> {
+        self.classes.iter().map(|class| class.weight).collect()
+    }
+
     /// The jumps from one renewal to the next, which is about w / x.
     pub fn jumps(&self) -> f64 {
         self.flow / self.renewals

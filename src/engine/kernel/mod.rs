@@ -20,6 +20,10 @@ pub(super) const AHEAD: isize = 256;
 /// Longer columns are summed in stretches, so that their error does not grow with their length.
 pub(super) const STRETCH: usize = 64;
 
+/// A block with this many vectors of rates uses most of them once, so a kernel fetches them so many slices ahead.
+const MANY_RATES: usize = 2048;
+const RATES_AHEAD: isize = 16;
+
 /// A tile and the vector that it gathers from. `Window::operands` makes them so that every load
 /// that the tile names, and eight lanes either side of its own slices, lie in that vector.
 #[derive(Clone, Copy)]
@@ -55,6 +59,21 @@ impl<'a> Operands<'a> {
         unsafe {
             let pattern = *patterns.get_unchecked(usize::from(slice.pattern));
             (pattern, groups.get_unchecked(pattern.range()), simd.pack(exits.get_unchecked(usize::from(slice.exits)).0))
+        }
+    }
+
+    /// Asks for the rates of a slice that comes some way after this one, if they are unlikely to be in the cache.
+    #[inline(always)]
+    pub(super) fn fetch_rates(&self, index: usize, forward: bool) {
+        let Sliced { slices, patterns, groups, rates, exits, .. } = self.sliced;
+        let ahead = if forward { RATES_AHEAD } else { -RATES_AHEAD };
+        if rates.len() >= MANY_RATES
+            && let Some(slice) = slices.get(index.wrapping_add_signed(ahead))
+        {
+            let pattern = &patterns[usize::from(slice.pattern)];
+            fetch_line(std::ptr::from_ref(pattern).wrapping_offset(2 * ahead));
+            fetch_line(exits.as_ptr().wrapping_add(slice.exits.into()));
+            groups[pattern.range()].iter().for_each(|group| fetch_line(rates.as_ptr().wrapping_add(group.rates())));
         }
     }
 
@@ -187,6 +206,7 @@ impl Kernel for Product<'_> {
     fn run<S: Simd>(self, simd: S) {
         let Self { operands, inflow, exit } = self;
         for index in 0..operands.sliced.slices.len() {
+            operands.fetch_rates(index, true);
             let flows = operands.flows(simd, index);
             store(simd, flows.0, &mut inflow[index * LANES..]);
             store(simd, flows.1, &mut exit[index * LANES..]);
@@ -248,6 +268,7 @@ impl Relax<'_> {
                 fetch_line(groups.as_ptr().wrapping_sub(AHEAD as usize));
             }
             fetcher.fetch();
+            operands.fetch_rates(index, FORWARD);
             claim_line(operands.own.wrapping_add(at).wrapping_offset(if FORWARD { AHEAD } else { -AHEAD }));
 
             if let Some(before) = before.get_mut(index) {

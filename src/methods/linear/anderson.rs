@@ -66,12 +66,14 @@ impl Anderson {
             },
         )?;
         let size = change.largest.0;
+        // A few states may change by any multiple of their scale, and must not hide the rest.
+        let most = if smoother.scale.vector.is_none() { 1.0 } else { 1e3 };
         self.sketches.insert(0, change.sketch.into_buckets());
         if !size.is_finite() {
             self.reset();
-        } else if chooses && let Some(focus) = self.focus.revised(&change.by_tile, size) {
-            (self.focus, self.sketches) = (focus, Vec::new());
-        } else if smoother.scale.vector.is_none() && change.growth.0 > SPREADING {
+        } else if (chooses && self.focus.revise(&change.by_tile, size.min(most)))
+            || (smoother.scale.vector.is_none() && change.growth.0 > SPREADING)
+        {
             self.sketches.clear();
         }
         Ok(size)
@@ -84,10 +86,10 @@ impl Iteration for Anderson {
             self.floor = smoother.scale.floor;
             self.reset();
         }
-        let mut done = 0;
-        while done < self.focus.rounds {
-            self.round(smoother, v, work, false)?;
-            done += 1;
+        for _ in 0..self.focus.rounds {
+            if self.round(smoother, v, work, false)? < self.focus.settled {
+                break;
+            }
         }
         self.round(smoother, v, work, true).map(Some)
     }

@@ -42,12 +42,15 @@ pub struct Focus {
     part: Vec<Range<u64>>,
     /// The rounds on the part before each full one.
     pub rounds: u64,
+    /// Those rounds end early with a change below this, which the states outside may have.
+    pub settled: f64,
 }
 
 impl Focus {
-    /// A better focus, if the latest changes show one. `largest` is the largest of them.
-    pub fn revised(&self, changes: &Changes, largest: f64) -> Option<Self> {
-        let mut part: Vec<_> = changes.at_least(SETTLED * largest).collect();
+    /// Moves the focus if the latest changes show a better one, and says so. `largest` is the largest of them.
+    pub fn revise(&mut self, changes: &Changes, largest: f64) -> bool {
+        self.settled = SETTLED * largest;
+        let mut part: Vec<_> = changes.at_least(self.settled).collect();
         // Those of several ranks come rank by rank.
         part.sort_unstable_by_key(|states| states.start);
         let rounds = match changes.0.len() / part.len().max(1) {
@@ -56,7 +59,11 @@ impl Focus {
         };
         // A new part costs the accelerator its history, so a small gain is ignored.
         let lags = changes.at_least(LAGGING * largest).any(|states| !self.covers(states));
-        (lags || (rounds > 0) != (self.rounds > 0) || rounds > 2 * self.rounds).then_some(Self { part, rounds })
+        let moves = lags || (rounds > 0) != (self.rounds > 0) || rounds > 2 * self.rounds;
+        if moves {
+            (self.part, self.rounds) = (part, rounds);
+        }
+        moves
     }
 
     /// How many tiles it has, of a chain with so many.

@@ -19,6 +19,8 @@ const DRIFT: f64 = 1e3;
 const SECOND_LOOK: u64 = 6;
 /// Steps between two visits to a history on disk.
 const SPILLED_STEPS: usize = 5;
+/// Its vectors. With one, mixing gains half as much.
+const SPILLED_VECTORS: usize = 2;
 
 /// Mixing costs about as much as sweeping a few transitions for each state. It pays after every sweep
 /// only in an iteration that ends within so many passes for each of those transitions.
@@ -56,7 +58,7 @@ pub(super) struct Plan {
     pub steps: usize,
     /// About how many passes the chain needs to mix, or 0.
     pub expected: u64,
-    /// The passes after which acceleration is worth a vector on disk, if memory has none for it.
+    /// The passes after which acceleration is worth vectors on disk, if memory has none for it.
     pub spill_after: Option<u64>,
     /// The passes after which sweeps alternate. Rare states may drain against the way of the main flow.
     pub both_ways_after: Option<u64>,
@@ -90,6 +92,8 @@ pub struct Run<'a> {
     pub spike: f64,
     /// Whether they are for the defect's surplus instead.
     pub one_sided: bool,
+    /// A residual above this ends the iteration as stuck.
+    pub ceiling: f64,
 }
 
 impl<'a> Run<'a> {
@@ -116,6 +120,7 @@ impl<'a> Run<'a> {
             final_target: f64::INFINITY,
             spike: 1.0,
             one_sided: false,
+            ceiling: f64::MAX,
         }
     }
 
@@ -136,14 +141,14 @@ impl<'a> Run<'a> {
             let (passes, due) = (engine.passes(), watch.is_due(engine.passes()));
             let slow = passes >= self.pass_limit && !watch.is_half_way(passes, final_target);
             let mut residual = change.map_or(0.0, |change| change * effective(self.calibration, self.spike));
-            if residual <= target || !residual.is_finite() || late || slow || due {
+            if !(target.next_up()..=self.ceiling).contains(&residual) || late || slow || due {
                 let (defect, right) = self.measure(v, scale, target)?;
                 residual = if self.one_sided { defect.surplus } else { defect.effective(self.spike) };
                 if let Some(change) = change {
                     self.calibrate(defect, change);
                 }
                 watch.note_defect(defect);
-                let stuck = residual.is_infinite() || (due && !watch.sees_progress(defect.misses, right.strength));
+                let stuck = residual > self.ceiling || (due && !watch.sees_progress(defect.misses, right.strength));
                 let endings = [
                     (residual <= target, Ending::Reached),
                     (late, Ending::TimeLimit),
@@ -198,19 +203,18 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Starts to mix with one vector on disk, if the plan says that it is time and the disk has room.
+    /// Starts to mix with a history on disk, as far as that has room, if the plan says that it is time.
     fn spill_if_due(&mut self) -> Result<()> {
         let (engine, passes) = (self.task.system.engine, self.passes());
         if self.plan.spill_after.take_if(|after| passes >= *after).is_none() {
             return Ok(());
         }
-        if self.work.is_empty() {
-            if !engine.everywhere(engine.require_room(1).is_ok())? {
-                return Ok(());
-            }
+        while self.work.len() < SPILLED_VECTORS && engine.everywhere(engine.require_room(1).is_ok())? {
             self.work.push(engine.vector()?);
         }
-        (self.plan.iteration, self.plan.steps) = (Box::new(Anderson::new(1)), SPILLED_STEPS);
+        if !self.work.is_empty() {
+            (self.plan.iteration, self.plan.steps) = (Box::new(Anderson::new(self.work.len())), SPILLED_STEPS);
+        }
         Ok(())
     }
 

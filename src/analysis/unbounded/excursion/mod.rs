@@ -36,8 +36,8 @@ pub struct Excursion<'a> {
     /// What the inlets' shares were multiplied by.
     strength: f64,
     floor: Floor,
-    /// The floor that w was solved for.
-    witnessed_floor: Floor,
+    /// The height of the floor that w was solved for.
+    witnessed_height: f64,
     /// The aim's floor that `floor` was chosen for.
     aimed_floor: f64,
     /// The relative error of the total for each unit of defect, once w has shown it.
@@ -59,7 +59,7 @@ impl<'a> Excursion<'a> {
             radius: f64::INFINITY,
             strength: 0.0,
             floor: Floor::flat(0.0),
-            witnessed_floor: Floor::flat(0.0),
+            witnessed_height: 0.0,
             aimed_floor: 1.0,
             amplification: None,
             error: f64::INFINITY,

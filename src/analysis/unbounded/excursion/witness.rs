@@ -8,10 +8,15 @@ use crate::analysis::unbounded::proof;
 use crate::analysis::unbounded::pursuit::{Aim, Trouble};
 use crate::engine::{Source, Vector};
 use crate::error::Result;
-use crate::methods::linear::{Ending, Floor, Right, Solver, Task};
+use crate::methods::linear::{Ending, Floor, Outcome, Right, Solver, Task};
 
 /// The defect allowed to w, so that c is at least 1 minus this.
 const SLACK: f64 = 0.5;
+/// Where x has not arrived, a sloping floor has a cliff, and w at its foot is too large for its weight to
+/// check. A residual this high shows that, and the floor then gets a flat part: this share of its height.
+const CLIFF: f64 = 1e8;
+const FOOT: f64 = 1e-4;
+const FAR_HIGHER: f64 = 1e4;
 
 impl Excursion<'_> {
     /// Iterates for w, and proves what it can.
@@ -24,11 +29,17 @@ impl Excursion<'_> {
         self.keep_in_memory(true)?;
         let (setting, x, Some(w)) = (&self.setting, &self.x, &mut self.w) else { unreachable!("w was just made") };
         let record = Companion::new(setting, "w");
-        let likely = again || (self.amplification.is_none() && record.restore(w)?);
         let (engine, system) = (setting.engine, setting.system());
+        // A w for a far higher floor takes longer to drain than a new one takes to fill.
+        let fall = std::mem::replace(&mut self.witnessed_height, self.floor.height()) / self.floor.height();
+        let kept = again && (fall < FAR_HIGHER || ending == Ending::TimeLimit);
+        if again && !kept {
+            engine.clear(w)?;
+        }
+        let likely = kept || (self.amplification.is_none() && record.restore(w)?);
 
         // Sweeps know only a flat floor, so any other is added in beforehand.
-        let mut weights: Vec<f64> = survey.classes.iter().map(|class| class.weight).collect();
+        let mut weights = survey.weights();
         let mut raised = (!self.floor.is_flat()).then(|| solver.vector()).transpose()?;
         match (&mut raised, shape) {
             (Some(raised), Some((unit, injections))) => {
@@ -39,16 +50,26 @@ impl Excursion<'_> {
             (Some(raised), None) => proof::raise(engine, x, self.floor, raised)?,
             (None, _) => {}
         }
-        let (levels, floor) = raised.as_ref().map_or((x, self.floor.height()), |raised| (raised, 0.0));
-        let load = setting.balanced(Source::Level { vector: levels, floor }, weights.into_iter());
-        let keep = |w: &Vector| record.offer(x, w);
-        let positive = !setting.is_singular();
-        let task = Task { system, load: &load, levels: Some(levels), positive, stage: "proving", keep: &keep };
-        let mut run = solver.begin(task, self.passes)?;
-        // A w that is too large still proves. It has to shrink only to follow a lower floor.
-        run.one_sided = self.amplification.is_some() && self.witnessed_floor == self.floor;
-        self.witnessed_floor = self.floor;
-        let outcome = run.converge(w, Floor::flat(floor), SLACK, likely)?;
+        let (levels, mut floor) = raised.as_ref().map_or((x, self.floor.height()), |raised| (raised, 0.0));
+        let (keep, positive) = (|w: &Vector| record.offer(x, w), !setting.is_singular());
+        let (drain, strength) = loop {
+            let load = setting.balanced(Source::Level { vector: levels, floor }, weights.iter().copied());
+            let task = Task { system, load: &load, levels: Some(levels), positive, stage: "proving", keep: &keep };
+            let mut run = solver.begin(task, self.passes)?;
+            // A w that is too large still proves. It has to shrink only to follow a lower floor.
+            run.one_sided = fall <= 1.0 && self.amplification.is_some();
+            if floor == 0.0 {
+                run.ceiling = CLIFF.max(1e3 * survey.jumps());
+            }
+            let Outcome { ending, defect, right } = run.converge(w, Floor::flat(floor), SLACK, likely)?;
+            if floor > 0.0 || defect.size <= run.ceiling {
+                break (ending, right.strength);
+            }
+            // The defect of x is no larger against larger weights.
+            floor = FOOT * self.floor.height();
+            weights = setting.survey(levels, Floor::flat(floor), 0.0)?.weights();
+            engine.clear(w)?;
+        };
 
         // The multiple of x that makes w zero on the references, or needs no flow from the origin.
         let mut multiples = vec![0.0; setting.partition().count()];
@@ -57,12 +78,12 @@ impl Excursion<'_> {
                 multiples[inlet.class] = engine.get(w, inlet.state)? / engine.get(x, inlet.state)?;
             }
         } else if system.restarts {
-            multiples[0] = outcome.right.strength / self.strength;
+            multiples[0] = strength / self.strength;
         }
         let total = proof::shift(system, setting.partition(), &multiples, x, w)?;
         self.radius = proof::radius(system, levels, floor, defect, w)?;
 
-        let (proved, drained) = (self.radius.is_finite(), outcome.ending == Ending::Reached);
+        let (proved, drained) = (self.radius.is_finite(), drain == Ending::Reached);
         let mut amplification = total / survey.mass;
         if proved {
             self.error = self.radius * amplification;
@@ -73,7 +94,7 @@ impl Excursion<'_> {
         }
         // If a drained w fails twice, rounding or the defect of x spoils its check for good.
         let ending = if !drained {
-            outcome.ending
+            drain
         } else if !proved && again {
             Ending::Stuck
         } else {
