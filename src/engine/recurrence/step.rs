@@ -110,6 +110,7 @@ impl Step<'_, '_> {
             while rest != 0 {
                 let bit = rest.trailing_zeros() as usize;
                 let index = 64 * word + bit;
+                operands.fetch_rates(index, true);
                 finish(bit, if COMMON { operands.short_flows(simd, index) } else { operands.flows(simd, index) });
                 rest &= rest - 1;
             }

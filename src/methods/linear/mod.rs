@@ -2,7 +2,7 @@
 //! prove how close they came.
 //!
 //! A [`System`] says which equations hold, a splitting smooths a vector towards their solution,
-//! an accelerator combines what the splitting gives, the [`Solver`] picks the two, and a run
+//! an accelerator combines what the splitting gives, the [`Solver`] puts the two in a plan, and a run
 //! decides when to stop.
 
 mod anderson;
@@ -16,6 +16,7 @@ mod focus;
 mod history;
 mod lanes;
 mod method;
+mod plan;
 mod run;
 mod solver;
 mod splitting;

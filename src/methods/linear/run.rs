@@ -1,10 +1,10 @@
 //! Runs an iteration towards a target, and notices when it gets nowhere.
 
-use super::anderson::Anderson;
 use super::defect::{Defect, effective};
-use super::direction::{Steering, reversed};
+use super::direction::Steering;
 use super::floor::Floor;
-use super::splitting::{Iteration, Smoother, Splitting};
+use super::plan::Plan;
+use super::splitting::Smoother;
 use super::system::{Load, Right, Scale, System};
 use super::watch::{CROSSING, Watch};
 use crate::context::Progress;
@@ -17,14 +17,6 @@ const FIRST_CALIBRATION: f64 = 0.4;
 const DRIFT: f64 = 1e3;
 /// The first direction is chosen before flow has spread, so it is reviewed after so many passes.
 const SECOND_LOOK: u64 = 6;
-/// Steps between two visits to a history on disk.
-const SPILLED_STEPS: usize = 5;
-/// Its vectors. With one, mixing gains half as much.
-const SPILLED_VECTORS: usize = 2;
-
-/// Mixing costs about as much as sweeping a few transitions for each state. It pays after every sweep
-/// only in an iteration that ends within so many passes for each of those transitions.
-const BRISK_PASSES: u64 = 10;
 
 /// Why [`Run::converge`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,18 +42,6 @@ pub struct Task<'a> {
     pub stage: &'static str,
     /// Is offered the vector before each application, for a checkpoint.
     pub keep: &'a dyn Fn(&Vector) -> Result<()>,
-}
-
-pub(super) struct Plan {
-    pub iteration: Box<dyn Iteration>,
-    pub splitting: Splitting,
-    pub steps: usize,
-    /// About how many passes the chain needs to mix, or 0.
-    pub expected: u64,
-    /// The passes after which acceleration is worth vectors on disk, if memory has none for it.
-    pub spill_after: Option<u64>,
-    /// The passes after which sweeps alternate. Rare states may drain against the way of the main flow.
-    pub both_ways_after: Option<u64>,
 }
 
 /// A vector's standing when an iteration returns.
@@ -170,9 +150,9 @@ impl<'a> Run<'a> {
             engine.context().progress(Progress { stage, fraction, passes: engine.passes(), residual: Some(residual) });
             keep(v)?;
             if !watch.is_half_way(passes, final_target) {
-                self.spill_if_due()?;
+                self.plan.spill(engine, self.work, engine.passes() - self.started)?;
             }
-            self.adapt();
+            self.plan.adapt(engine.matrix(), self.passes());
             change = self.advance(v, scale)?;
         }
     }
@@ -181,41 +161,6 @@ impl<'a> Run<'a> {
         let (Task { system, load, positive, .. }, Plan { splitting, steps, .. }) = (self.task, &self.plan);
         let smoother = Smoother { system, load, scale, splitting: *splitting, steps: *steps, positive };
         self.plan.iteration.advance(&smoother, v, self.work)
-    }
-
-    /// Lengthens the applications of a long iteration. They then cost less in vector passes, and each
-    /// changes enough for the accelerator to learn from.
-    fn adapt(&mut self) {
-        let (passes, matrix) = (self.passes(), self.task.system.engine.matrix());
-        let length = passes.max(self.plan.expected);
-        if length > BRISK_PASSES * matrix.transitions() / matrix.states().max(1) {
-            let steps = (length / 32).isqrt().clamp(3, 63) as usize | 1;
-            if steps > self.plan.steps {
-                self.plan.steps = steps;
-                self.plan.iteration.lengthen();
-            }
-        }
-        if self.plan.both_ways_after.take_if(|after| passes >= *after).is_some()
-            && let Splitting::Sweeps { directions: [way, back], .. } = &mut self.plan.splitting
-        {
-            (*back, self.plan.steps) = (reversed(*way), self.plan.steps.max(2));
-            self.plan.iteration.reset();
-        }
-    }
-
-    /// Starts to mix with a history on disk, as far as that has room, if the plan says that it is time.
-    fn spill_if_due(&mut self) -> Result<()> {
-        let (engine, passes) = (self.task.system.engine, self.passes());
-        if self.plan.spill_after.take_if(|after| passes >= *after).is_none() {
-            return Ok(());
-        }
-        while self.work.len() < SPILLED_VECTORS && engine.everywhere(engine.require_room(1).is_ok())? {
-            self.work.push(engine.vector()?);
-        }
-        if !self.work.is_empty() {
-            (self.plan.iteration, self.plan.steps) = (Box::new(Anderson::new(self.work.len())), SPILLED_STEPS);
-        }
-        Ok(())
     }
 
     /// Measures `v`, first making it non-negative if the solution is.
@@ -247,12 +192,8 @@ impl<'a> Run<'a> {
     fn review(&mut self, v: &Vector) -> Result<()> {
         self.reviewed = true;
         // Only a solution for its own sake is a distribution of flow.
-        if self.task.levels.is_none()
-            && self.steering.review(self.task.system.engine, v)?
-            && let Splitting::Sweeps { directions, .. } = &mut self.plan.splitting
-        {
-            *directions = directions.map(reversed);
-            self.plan.iteration.reset();
+        if self.task.levels.is_none() && self.steering.review(self.task.system.engine, v)? {
+            self.plan.reverse();
         }
         Ok(())
     }

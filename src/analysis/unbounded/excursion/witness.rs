@@ -8,7 +8,7 @@ use crate::analysis::unbounded::proof;
 use crate::analysis::unbounded::pursuit::{Aim, Trouble};
 use crate::engine::{Source, Vector};
 use crate::error::Result;
-use crate::methods::linear::{Ending, Floor, Outcome, Right, Solver, Task};
+use crate::methods::linear::{Defect, Ending, Floor, Outcome, Right, Solver, Task};
 
 /// The defect allowed to w, so that c is at least 1 minus this.
 const SLACK: f64 = 0.5;
@@ -16,21 +16,47 @@ const SLACK: f64 = 0.5;
 /// check. A residual this high shows that, and the floor then gets a flat part: this share of its height.
 const CLIFF: f64 = 1e8;
 const FOOT: f64 = 1e-4;
+/// A w for a floor this much higher takes longer to drain than a new one takes to fill.
 const FAR_HIGHER: f64 = 1e4;
 
+/// The weights u of a proof.
+struct Weights {
+    /// u / d. Sweeps can add a flat floor to x by themselves, and then this is absent.
+    raised: Option<Vector>,
+    /// Σ u in each class.
+    totals: Vec<f64>,
+    /// That of x against them.
+    defect: Defect,
+}
+
 impl Excursion<'_> {
+    fn weights(&self, solver: &mut Solver<'_>, approach: &Approach) -> Result<Weights> {
+        let (mut totals, mut defect) = (approach.survey.weights(), approach.defect);
+        if self.floor.is_flat() {
+            return Ok(Weights { raised: None, totals, defect });
+        }
+        let (setting, mut raised) = (&self.setting, solver.vector()?);
+        if let Some((unit, injections)) = approach.shape.clone() {
+            let right = Right { source: setting.load().source, injections, strength: self.strength };
+            (defect.size, totals[0]) = setting.system().envelop(&self.x, &right, (self.floor, unit), &mut raised)?;
+        } else {
+            proof::raise(setting.engine, &self.x, self.floor, &mut raised)?;
+        }
+        Ok(Weights { raised: Some(raised), totals, defect })
+    }
+
     /// Iterates for w, and proves what it can.
     pub(super) fn prove(&mut self, solver: &mut Solver<'_>, approach: &Approach, aim: Aim) -> Result<Option<Trouble>> {
-        let Approach { ending, mut defect, ref survey, ref shape } = *approach;
+        let Approach { ending, ref survey, .. } = *approach;
         let again = self.w.is_some();
         if !again {
             self.w = Some(solver.vector()?);
         }
         self.keep_in_memory(true)?;
+        let Weights { raised, mut totals, defect } = self.weights(solver, approach)?;
         let (setting, x, Some(w)) = (&self.setting, &self.x, &mut self.w) else { unreachable!("w was just made") };
         let record = Companion::new(setting, "w");
         let (engine, system) = (setting.engine, setting.system());
-        // A w for a far higher floor takes longer to drain than a new one takes to fill.
         let fall = std::mem::replace(&mut self.witnessed_height, self.floor.height()) / self.floor.height();
         let kept = again && (fall < FAR_HIGHER || ending == Ending::TimeLimit);
         if again && !kept {
@@ -38,22 +64,10 @@ impl Excursion<'_> {
         }
         let likely = kept || (self.amplification.is_none() && record.restore(w)?);
 
-        // Sweeps know only a flat floor, so any other is added in beforehand.
-        let mut weights = survey.weights();
-        let mut raised = (!self.floor.is_flat()).then(|| solver.vector()).transpose()?;
-        match (&mut raised, shape) {
-            (Some(raised), Some((unit, injections))) => {
-                let right =
-                    Right { source: setting.load().source, injections: injections.clone(), strength: self.strength };
-                (defect.size, weights[0]) = system.envelop(x, &right, (self.floor, *unit), raised)?;
-            }
-            (Some(raised), None) => proof::raise(engine, x, self.floor, raised)?,
-            (None, _) => {}
-        }
         let (levels, mut floor) = raised.as_ref().map_or((x, self.floor.height()), |raised| (raised, 0.0));
         let (keep, positive) = (|w: &Vector| record.offer(x, w), !setting.is_singular());
         let (drain, strength) = loop {
-            let load = setting.balanced(Source::Level { vector: levels, floor }, weights.iter().copied());
+            let load = setting.balanced(Source::Level { vector: levels, floor }, totals.iter().copied());
             let task = Task { system, load: &load, levels: Some(levels), positive, stage: "proving", keep: &keep };
             let mut run = solver.begin(task, self.passes)?;
             // A w that is too large still proves. It has to shrink only to follow a lower floor.
@@ -62,12 +76,12 @@ impl Excursion<'_> {
                 run.ceiling = CLIFF.max(1e3 * survey.jumps());
             }
             let Outcome { ending, defect, right } = run.converge(w, Floor::flat(floor), SLACK, likely)?;
-            if floor > 0.0 || defect.size <= run.ceiling {
+            if floor > 0.0 || ending != Ending::Stuck || defect.size <= run.ceiling {
                 break (ending, right.strength);
             }
             // The defect of x is no larger against larger weights.
             floor = FOOT * self.floor.height();
-            weights = setting.survey(levels, Floor::flat(floor), 0.0)?.weights();
+            totals = setting.survey(levels, Floor::flat(floor), 0.0)?.weights();
             engine.clear(w)?;
         };
 
