@@ -102,13 +102,8 @@ impl StateSpace {
         vocabulary.variables.truncate(self.variables);
         let Plan { states, order, initial, tiling, source } = self.into_plan()?;
         // Under another memory cap another order may win, whose blocks must not mix with these.
-        let key = key.map(|key| Key::of(&(key, &order)));
+        let key = key.map(|key| Key::of(&(key, order)));
         let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &*source, key)?);
-        if order.is_none() {
-            // A list's many small parts would stay with the allocator, and count against the cap.
-            drop(source);
-            release_freed_memory();
-        }
         Ok(Store { matrix, vocabulary, initial, states, all_reachable: true })
     }
 
@@ -119,6 +114,7 @@ impl StateSpace {
             Err(Error::Resources(_)) if self.is_open && self.reachable().is_none() => {
                 // The diagram may need less memory.
                 drop(self);
+                release_freed_memory();
                 explore_by(&context, &system.model, Way::Diagram)?.into_plan()
             }
             plan => plan,

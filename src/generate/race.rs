@@ -5,7 +5,7 @@
 //! finding states more cheaply gets most of the work, so the loser costs little.
 
 use super::limit::Limit;
-use crate::context::Context;
+use crate::context::{Context, release_freed_memory};
 use crate::diagram::{self, Reachable, Referee, Standing};
 use crate::error::{Error, Result};
 use crate::listing::{Listing, Search};
@@ -93,7 +93,11 @@ impl Rival {
 
     /// `take_turn`, where the diagram may still succeed if this fails.
     pub fn try_turn(&mut self, work: u64) -> Result<()> {
-        self.take_turn(work).or_else(|error| if matches!(error, Error::Resources(_)) { Ok(()) } else { Err(error) })
+        match self.take_turn(work) {
+            Err(Error::Resources(_)) => release_freed_memory(),
+            outcome => outcome?,
+        }
+        Ok(())
     }
 
     pub fn take_listing(&mut self) -> Option<Arc<Listing>> {
@@ -161,6 +165,13 @@ pub fn run(context: &Context, system: &Arc<System>, has_rival: bool) -> Result<F
     let race = Arc::new(Mutex::new(Race { rival, limit, head_start, work: 0, effort: 0, states: 1.0 }));
     let outcome = Reachable::explore(context, system, race.clone());
     let mut race = race.lock().unwrap_or_else(PoisonError::into_inner);
+    if race.rival.allowed > 0 {
+        // What the loser has freed would stay with the allocator, and count against the cap.
+        if outcome.is_ok() {
+            race.rival.stage = Stage::Failed;
+        }
+        release_freed_memory();
+    }
     match (outcome, race.rival.take_listing()) {
         (_, Some(listing)) => Ok(Found::List(listing)),
         (Ok(reachable), None) => Ok(Found::Diagram(reachable.into())),

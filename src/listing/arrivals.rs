@@ -3,16 +3,21 @@
 use super::room::Room;
 use super::stepper::{Care, Stepper};
 use super::{Listing, by_words, key_at, last_where};
+use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::states::{HeldBlob, Spill};
 use crate::store::Tiling;
 use std::sync::Mutex;
 
 /// States are noted in aligned groups of this many.
 const GROUP: usize = u16::BITS as usize;
+/// Arrivals are sorted by tile once there are so many for each, which keeps their index small.
+const SORTED_PER_TILE: usize = 64;
 const ACTION_SHIFT: u32 = u32::BITS - GROUP.ilog2() + u16::BITS;
 
 /// An action, a group, and a bit for each of some states in it, in the order of those.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub struct Arrival(u64);
 
 impl Arrival {
@@ -39,8 +44,56 @@ impl Arrival {
     pub const MOST: usize = GROUP;
 }
 
-/// By the thread that found them, and then by tile.
-pub struct Arrivals(Vec<Vec<Room<Arrival>>>);
+/// What each thread found.
+pub struct Arrivals {
+    tiles: usize,
+    /// Arrivals in sections, each in the order of the tiles, in memory or on disk. With them, where each tile
+    /// begins in each section, and lastly their end.
+    shares: Vec<(HeldBlob, Room<u64>)>,
+}
+
+/// One thread's share in the making.
+struct Collector<'a> {
+    tiles: usize,
+    /// With their tiles.
+    unsorted: Room<(usize, Arrival)>,
+    sorted: Room<Arrival>,
+    spill: Spill<'a>,
+    starts: Room<u64>,
+}
+
+impl<'a> Collector<'a> {
+    fn new(context: &'a Context, tiles: usize) -> Result<Self> {
+        let (unsorted, sorted, starts) = (Room::new(context)?, Room::new(context)?, Room::new(context)?);
+        Ok(Self { tiles, unsorted, sorted, spill: Spill::new(context), starts })
+    }
+
+    fn write_section(&mut self) -> Result<()> {
+        let (written, first) = (self.spill.length() / size_of::<Arrival>() as u64, self.starts.len());
+        self.starts.make_room(self.tiles)?;
+        self.starts.resize(first + self.tiles, 0);
+        let starts = &mut self.starts[first..];
+        self.unsorted.iter().for_each(|&(tile, _)| starts[tile] += 1);
+        starts.iter_mut().fold(written, |before, end| {
+            *end += before;
+            *end
+        });
+        self.sorted.clear();
+        self.sorted.make_room(self.unsorted.len())?;
+        self.sorted.resize(self.unsorted.len(), Arrival::default());
+        for (tile, arrival) in self.unsorted.drain(..).rev() {
+            starts[tile] -= 1;
+            self.sorted[(starts[tile] - written) as usize] = arrival;
+        }
+        self.spill.write(bytemuck::cast_slice(&self.sorted))
+    }
+
+    fn finish(mut self) -> Result<(HeldBlob, Room<u64>)> {
+        self.write_section()?;
+        self.starts.append(&[self.spill.length() / size_of::<Arrival>() as u64])?;
+        Ok((self.spill.finish()?, self.starts))
+    }
+}
 
 impl Arrivals {
     pub fn new(listing: &Listing, tiling: &Tiling) -> Result<Self> {
@@ -54,8 +107,7 @@ impl Arrivals {
         firsts.append(&vec![u64::MAX; words])?;
         let all = Mutex::new(Vec::new());
         listing.in_parallel(|batches| {
-            let _held = context.memory.reserve((tiling.tiles() * size_of::<Room<Arrival>>()) as u64, super::PURPOSE)?;
-            let mut lists = (0..tiling.tiles()).map(|_| Room::new(context)).collect::<Result<Vec<_>>>()?;
+            let mut collector = Collector::new(context, tiling.tiles())?;
             let (mut stepper, mut tiles) = (Stepper::new(context, &listing.rules)?, Vec::new());
             for states in batches {
                 context.keep_going()?;
@@ -63,27 +115,39 @@ impl Arrivals {
                 stepper.for_each_move(Care::Targets, &mut |action, moves| {
                     by_words!(words => find_tiles(&firsts, moves.targets, words, &mut tiles));
                     let mut members = 0;
+                    collector.unsorted.make_room(tiles.len())?;
                     for (at, &lane) in moves.lanes.iter().enumerate() {
                         members |= 1 << (lane % GROUP);
                         if tiles.get(at + 1) != Some(&tiles[at]) || moves.lanes[at + 1] / GROUP != lane / GROUP {
-                            let (list, group) = (&mut lists[tiles[at]], (states.start + lane) / GROUP);
-                            list.make_room(1)?;
-                            list.push(Arrival::new(action, group, std::mem::take(&mut members)));
+                            let arrival =
+                                Arrival::new(action, (states.start + lane) / GROUP, std::mem::take(&mut members));
+                            collector.unsorted.push((tiles[at], arrival));
                         }
                     }
-                    Ok(())
+                    let is_full = collector.unsorted.len() >= SORTED_PER_TILE * collector.tiles;
+                    if is_full { collector.write_section() } else { Ok(()) }
                 })?;
             }
-            all.lock().expect("no thread panicked").push(lists);
+            let share = collector.finish()?;
+            all.lock().expect("no thread panicked").push(share);
             Ok(())
         })?;
-        Ok(Self(all.into_inner().expect("no thread panicked")))
+        Ok(Self { tiles: tiling.tiles(), shares: all.into_inner().expect("no thread panicked") })
     }
 
     /// Replaces `out` by a tile's arrivals, in order, with one for each action and group.
     pub fn of(&self, tile: usize, out: &mut Room<Arrival>) -> Result<()> {
         out.clear();
-        self.0.iter().try_for_each(|lists| out.append(&lists[tile]))?;
+        for (arrivals, starts) in &self.shares {
+            for ends in starts[tile..].windows(2).step_by(self.tiles).filter(|ends| ends[0] < ends[1]) {
+                let (before, count) = (out.len(), (ends[1] - ends[0]) as usize);
+                out.make_room(count)?;
+                out.resize(before + count, Arrival::default());
+                arrivals
+                    .blob
+                    .read_at(ends[0] * size_of::<Arrival>() as u64, bytemuck::cast_slice_mut(&mut out[before..]))?;
+            }
+        }
         out.sort_unstable();
         out.dedup_by(|later, kept| {
             let is_same_group = later.0 >> u16::BITS == kept.0 >> u16::BITS;

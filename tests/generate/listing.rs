@@ -82,6 +82,16 @@ fn a_key_may_be_all_ones() {
 }
 
 #[test]
+fn notes_that_do_not_fit_go_to_disk() {
+    let keys = [26 << 20, 1 << 30].map(|cap| {
+        let context = Context { memory: Budget::new(cap), threads: Some(1), ..Context::default() };
+        let space = generate::explore_by(&context, &compile(&scrambled(401)), Way::List).unwrap();
+        space.into_store(None).unwrap().matrix.key().to_string()
+    });
+    assert_eq!(keys[0], keys[1]);
+}
+
+#[test]
 fn a_list_that_does_not_fit_says_so() {
     let context = Context { memory: Budget::new(14 << 20), ..Context::default() };
     let error = generate::explore(&context, &compile(&scrambled(3001))).err().unwrap();
