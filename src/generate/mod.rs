@@ -19,9 +19,11 @@ use num_bigint::BigUint;
 use race::{Found, LEADING_SHARE, Rival, least_work_per_state};
 use std::sync::Arc;
 
-/// The work that describing a matrix may always take, and what it may take for each unit that listing its states would.
+/// The work that a job on the diagram may always take.
 const FIRST_ALLOWANCE: u64 = 1 << 18;
-const ALLOWANCE_FACTOR: f64 = 0.5;
+/// What it may take for each unit that listing the states would. A description also takes memory, and a count none.
+const DESCRIBING: f64 = 0.5;
+const COUNTING: f64 = 3.0;
 /// A list must leave this much memory for encoding tiles, or else the diagram is tried.
 const ROOM_TO_WRITE: u64 = 24 << 20;
 
@@ -91,7 +93,7 @@ impl StateSpace {
 
     /// Ordered pairs of different states with a positive rate, counted without writing the matrix.
     pub fn transitions(&mut self) -> Result<BigUint> {
-        self.by_quicker(&|_, reachable, work| reachable.count_transitions(work), &|listing| {
+        self.by_quicker(COUNTING, &|_, reachable, work| reachable.count_transitions(work), &|listing| {
             listing.count_transitions().map(BigUint::from)
         })
     }
@@ -110,7 +112,7 @@ impl StateSpace {
     pub fn into_plan(mut self) -> Result<Plan> {
         let (context, system) = (self.context.clone(), self.system.clone());
         let of_list = |listing: &Arc<Listing>| plan_of_list(&context, &system, listing);
-        match self.by_quicker(&ranked::plan, &of_list) {
+        match self.by_quicker(DESCRIBING, &ranked::plan, &of_list) {
             Err(Error::Resources(_)) if self.is_open && self.reachable().is_none() => {
                 // The diagram may need less memory.
                 drop(self);
@@ -125,6 +127,7 @@ impl StateSpace {
     #[allow(clippy::type_complexity)]
     fn by_quicker<T>(
         &mut self,
+        patience: f64,
         on_diagram: &dyn Fn(&Context, &mut Reachable, u64) -> Result<Option<T>>,
         on_list: &dyn Fn(&Arc<Listing>) -> Result<T>,
     ) -> Result<T> {
@@ -136,7 +139,7 @@ impl StateSpace {
                 Found::Diagram(reachable) => reachable,
             };
             let states = reachable.diagram.forest.size(reachable.states);
-            allowance = allowance.max((ALLOWANCE_FACTOR * states * least_work_per_state(&self.system)) as u64);
+            allowance = allowance.max((patience * states * least_work_per_state(&self.system)) as u64);
             let may_fit = states * size_of::<u64>() as f64 <= self.context.memory.available() as f64;
             let has_rival = self.is_open && may_fit && !rival.has_failed();
             let shortage = match on_diagram(&self.context, reachable, if has_rival { allowance } else { u64::MAX }) {

@@ -16,6 +16,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 const FIRST_SHARE: f64 = 0.5;
 pub const LEADING_SHARE: f64 = 20.0;
 const TRAILING_SHARE: f64 = 0.4;
+/// The same once it has done this much work, and seems bound to find more states than this.
+const HOPELESS_SHARE: f64 = 0.05;
+const BENEFIT_OF_DOUBT: u64 = 1 << 23;
+const TOO_MANY: f64 = (1u64 << 34) as f64;
 /// A unit of the diagram's effort weighs as much as this many of the search's. It waits more for memory, and it has
 /// one thread, as has the description of the matrix after it.
 const WEIGHT: f64 = 4.0;
@@ -122,18 +126,29 @@ struct Race {
     work: u64,
     effort: u64,
     states: f64,
+    /// The widest span of one variable's values that it has met.
+    span: f64,
 }
 
 impl Referee for Race {
     fn look(&mut self, standing: &Standing) -> Result<()> {
         let since = standing.effort - std::mem::replace(&mut self.effort, standing.effort);
         (self.work, self.states) = (standing.work, self.states.max(standing.states));
+        let spans = standing.extremes.iter().map(|&(least, greatest)| f64::from(greatest) - f64::from(least));
+        self.span = spans.fold(self.span, f64::max);
+        if self.states > u32::MAX.into() {
+            self.rival.stage = Stage::Failed;
+        }
         let pace = WEIGHT * self.effort as f64 / self.states;
         if self.effort >= self.head_start && pace > least_work_per_state(&self.rival.system) {
-            self.rival.try_turn(match self.rival.stage {
-                Stage::Waiting => self.effort as f64 * FIRST_SHARE,
-                _ => since as f64 * if self.rival.pace < pace { LEADING_SHARE } else { TRAILING_SHARE },
-            } as u64)?;
+            let turn = match self.rival.search() {
+                None => self.effort as f64 * FIRST_SHARE,
+                Some(search) if self.is_hopeless(search) => since as f64 * HOPELESS_SHARE,
+                Some(_) if self.rival.pace < pace => since as f64 * LEADING_SHARE,
+                Some(_) => since as f64 * TRAILING_SHARE,
+            };
+            // A turn at most doubles a long search, so that it is judged again in time.
+            self.rival.try_turn((turn as u64).min(self.rival.allowed.max(BENEFIT_OF_DOUBT)))?;
         }
         if let Stage::Finished(_) = self.rival.stage {
             return Err(Error::Cancelled);
@@ -144,6 +159,12 @@ impl Referee for Race {
 }
 
 impl Race {
+    /// A diagram may know of few states until shortly before it knows of them all, so the search can lead on a model
+    /// that is far too large for it. The values that the diagram has met show how far the search has yet to go.
+    fn is_hopeless(&self, search: &Search) -> bool {
+        search.work() >= BENEFIT_OF_DOUBT && search.forecast(self.span) > TOO_MANY
+    }
+
     fn check_limit(&mut self) -> Result<()> {
         self.rival.search().into_iter().for_each(|search| self.limit.note(&search.extremes()));
         self.limit.check(self.work + self.rival.allowed)
@@ -162,7 +183,7 @@ impl Race {
 pub fn run(context: &Context, system: &Arc<System>, has_rival: bool) -> Result<Found> {
     let rival = Rival { stage: if has_rival { Stage::Waiting } else { Stage::Failed }, ..Rival::new(context, system) };
     let (limit, head_start) = (Limit::new(context, system), HEAD_START.max(COMPILING * system.size as u64));
-    let race = Arc::new(Mutex::new(Race { rival, limit, head_start, work: 0, effort: 0, states: 1.0 }));
+    let race = Arc::new(Mutex::new(Race { rival, limit, head_start, work: 0, effort: 0, states: 1.0, span: 1.0 }));
     let outcome = Reachable::explore(context, system, race.clone());
     let mut race = race.lock().unwrap_or_else(PoisonError::into_inner);
     if race.rival.allowed > 0 {

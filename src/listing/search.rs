@@ -25,6 +25,7 @@ const FIRST_BITS: u32 = 4;
 /// In nanoseconds: looking a successor up, and keeping a new state.
 const LOOKUP: u64 = 4;
 const KEEPING: u64 = 16;
+const SAMPLED: usize = 1 << 11;
 const UNPOISONED: &str = "no thread panicked";
 
 pub struct Search {
@@ -110,12 +111,21 @@ impl Search {
         self.found.len() / self.rules.packing.words
     }
 
-    /// By variable, the least and the greatest value among the latest states.
+    /// By variable, the least and the greatest value in a sample of the states.
     pub fn extremes(&self) -> Vec<(i32, i32)> {
         let Packing { digits, words } = &self.rules.packing;
-        let latest = || self.found.rchunks_exact(*words).take(SHARE);
+        let sample = || self.found.rchunks_exact(*words).step_by(self.count() / SAMPLED + 1);
         let widen = |(low, high): (i32, i32), value: i32| (low.min(value), high.max(value));
-        digits.iter().map(|it| latest().map(|key| it.value(key[it.word])).fold((i32::MAX, i32::MIN), widen)).collect()
+        digits.iter().map(|it| sample().map(|key| it.value(key[it.word])).fold((i32::MAX, i32::MIN), widen)).collect()
+    }
+
+    /// About how many states it would find, if they went on growing in number as the same power of their distance
+    /// from the start, until some variable had taken this many values.
+    pub fn forecast(&self, values: f64) -> f64 {
+        let depth = self.levels.len() - 1;
+        let [half, whole] = [depth.div_ceil(2), depth].map(|level| f64::from(self.levels[level].max(1)));
+        let spans = self.extremes().into_iter().map(|(least, greatest)| f64::from(greatest.abs_diff(least)));
+        whole * (values / spans.fold(1.0, f64::max)).max(1.0).powf((whole / half).log2())
     }
 
     /// Goes on until it has done this much work in all. Says whether it has found every state.

@@ -7,6 +7,7 @@ use ctmc::context::{Budget, Context};
 use ctmc::generate::{self, Way};
 use ctmc::states::{self, Blob};
 use fastrand::Rng;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 fn scrambled(size: u32) -> String {
     format!(
@@ -26,6 +27,25 @@ fn the_list_takes_over_only_where_the_diagram_is_slow() {
     assert_eq!(compare(Way::Quicker, &scrambled(211)), Some(211 * 211));
     let queues = modules(5, |i| format!("x{i} : [0..9]; [] x{i}<9 -> (x{i}'=x{i}+1); [] x{i}>0 -> (x{i}'=x{i}-1);"));
     assert!(generate::explore(&Context::default(), &compile(&queues)).unwrap().into_plan().unwrap().order.is_some());
+}
+
+#[test]
+fn a_hopeless_search_gets_little_work() {
+    // The diagram spends long on the last two variables before it learns of the others' 10^8 states.
+    let wheels = modules(8, |i| format!("x{i} : [0..9]; [] true -> (x{i}'=mod(x{i}+1, 10));"));
+    let boxes = "module b y : [1..1500]; z : [1..1500];
+        [] (y+1)*z<=1500 -> (y'=y+1); [] y*(z+1)<=1500 -> (z'=z+1); [] y>1 -> (y'=y-1); [] z>1 -> (z'=z-1); endmodule";
+    let work = std::sync::Arc::new(AtomicU64::new(0));
+    let counted = work.clone();
+    let meter = move |more| {
+        counted.fetch_add(more, Ordering::Relaxed);
+        Ok(())
+    };
+    let context = Context { meter: Some(std::sync::Arc::new(meter)), ..Context::default() };
+    let mut space = generate::explore(&context, &compile(&format!("{wheels}{boxes}"))).unwrap();
+    assert_eq!(space.states(), (100_000_000 * (1..=1500u64).map(|y| 1500 / y).sum::<u64>()).into());
+    let own = space.reachable().unwrap().diagram.forest.work;
+    assert!(own > 1 << 21 && work.load(Ordering::Relaxed) < own + (1 << 25), "{own} of {work:?}");
 }
 
 #[test]
