@@ -10,6 +10,8 @@ use crate::engine::{Engine, Sum};
 use crate::error::{Error, Result};
 use crate::methods::uniformization::{Estimate, Snapshot, Start, Task};
 
+/// About how many passes a hard linear system takes.
+const SOLVING: f64 = 4000.0;
 /// Rounding alone sets two vectors of norm 1 about this far apart.
 const NOISE: f64 = 1e-13;
 
@@ -66,7 +68,7 @@ impl<'a> Lookout<'a> {
                 Ok(Sum::of(earlier.iter().zip(later).map(|(a, b)| (a * (last / first) - b).abs()).sum()))
             })?;
             // The distance shrinks exponentially.
-            self.unsettled = last * (change.total() / last).min(1.0).powf((way.now / before).min(4.0));
+            self.unsettled = last * (change.total() / last).min(1.0).powf((way.now / before).min(3.0));
         }
         Ok(())
     }
@@ -79,7 +81,8 @@ impl<'a> Lookout<'a> {
         if trend.own_error(rest) <= bearable {
             return Ok(Some(Outlook::Forecast(trend)));
         }
-        let far = way.steps_for(rest, effort) > 4.0 * way.steps;
+        let steps = way.steps_for(rest, effort);
+        let far = steps > 4.0 * way.steps && (steps * effort.tuning.share > SOLVING || way.rounds(rest, effort));
         let calm = trend.unrest() <= way.norm * (1e-3 / way.now).max(1e-12 * way.engine().matrix().largest_exit_rate());
         if far
             && self.unsettled.min(trend.own_error(way.now)) <= bearable.max(NOISE)

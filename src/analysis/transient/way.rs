@@ -127,9 +127,12 @@ impl<'a> Way<'a> {
         // Stepping may end early, so it goes on until it has cost half as much as squaring would.
         let step_cost = 300.0 + (engine.matrix().transitions() + engine.states()) as f64;
         let stepping = self.steps_for(rest, effort).min(2.0 * (self.steps + self.steps_for(end - self.now, effort)));
+        let weighing = 400.0 * self.stops as f64 * steps(0.0, rate * (end - self.now), effort.allowance);
         let cost = squaring_cost(engine, (self.fastest() * rest).min(SQUARED_LEGS[0]), self.stops);
         let preferred = effort.exacting && self.can_square;
-        if cost.is_some_and(|cost| preferred || (effort.squared && self.now > 0.0) || cost < stepping * step_cost) {
+        if cost.is_some_and(|cost| {
+            preferred || (effort.squared && self.now > 0.0) || cost < stepping * step_cost + weighing
+        }) {
             return (power_of_two((SQUARED_LEGS[0] / self.fastest()).max(self.now * 1024.0)).min(self.last), true);
         }
         (end, false)

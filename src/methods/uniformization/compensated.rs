@@ -159,8 +159,8 @@ fn inflows(tile: Tile<'_>, index: usize, [high, low]: [Gathered<'_>; 2]) -> Pair
     let [mut highs, mut lows] = Pairs::default();
     if let Some(Plain { ends, rows, rates, .. }) = tile.plain() {
         for (lane, ends) in ends[index * LANES..].windows(2).take(LANES).enumerate() {
-            for entry in ends[0] as usize..ends[1] as usize {
-                let flow = Pair(high.at(rows.at(entry)), low.at(rows.at(entry))).times(Pair(rates[entry], 0.0));
+            for (entry, &rate) in (ends[0] as usize..).zip(&rates[ends[0] as usize..ends[1] as usize]) {
+                let flow = Pair(high.at(rows.at(entry)), low.at(rows.at(entry))).times(Pair(rate, 0.0));
                 Pair(highs[lane], lows[lane]) = Pair(highs[lane], lows[lane]).plus(flow);
             }
         }

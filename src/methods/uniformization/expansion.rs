@@ -30,8 +30,6 @@ const SHORT_RUN: f64 = 2e7;
 const LONG_RUN: f64 = 300.0;
 /// A term this many times as large as the start shows that the drift is too low.
 const BLOW_UP: f64 = 100.0;
-/// So does one this large, even where its weight is tiny.
-const LARGEST_TERM: f64 = 1e8;
 /// A rate that fails in fewer steps than this is far too low.
 const NEAR: f64 = 16.0;
 /// After this many steps, terms grow at their final pace.
@@ -79,11 +77,12 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
     let largest = largest.max((1e-3 / duration).clamp(1e-307, 1.0));
     // A chain far from equilibrium needs more drift than it does later, so each leg starts afresh.
     let mut least_drift = if tuning.may_cancel && !short { 0.0 } else { 1.0 };
+    let mut worthwhile = 0.75;
     loop {
         let lowered = at_start.max(tuning.least_rate).max(16.0 / duration);
         let rate = if short || dynamics.backward || 1.15 * lowered > largest { largest } else { lowered };
         let [fewer, plain] = [least_drift, 1.0].map(|drift| steps(drift, rate * duration, leg.tolerance));
-        let drift = if fewer < (if tuning.may_be_tiny { 0.5 } else { 0.75 }) * plain { least_drift } else { 1.0 };
+        let drift = if fewer < worthwhile * plain { least_drift } else { 1.0 };
         // Nothing cancels in uniformization, so a few more steps resolve much smaller values.
         let tolerance = if drift < 1.0 || tuning.informed { leg.tolerance } else { leg.tolerance * 1e-4 };
         let first = first.take().map_or_else(|| leg.start.load(&dynamics), Ok)?;
@@ -109,6 +108,10 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
             Ending::BlewUp => {
                 // Terms grow at about the rate by which the drift falls short, though faster at first.
                 let more = 1.2 * run.trail.growth();
+                // Drift that a start needs passes, but this will be needed to the end.
+                if tuning.may_be_tiny && !tuning.cancelled_terms && run.trail.steps() > 2 * SETTLED {
+                    worthwhile = 0.5;
+                }
                 let circulates = run.trail.steps() >= SETTLED && drift + more >= 1.0;
                 let more = if circulates { more } else { more.min(0.45 * (1.0 - drift)) };
                 least_drift = round_up(drift + more.max(0.1 * fewer / mean));
@@ -297,11 +300,12 @@ impl<'a> Run<'a> {
         let exhausted = k >= self.last.window().end;
         // Near the end the weights fall fast, and a large term does little harm.
         let weight = (100.0 * self.last.visits(k) / self.last.visits(0)).min(1.0);
-        let grown = norms[k] * weight.max(BLOW_UP / LARGEST_TERM) > BLOW_UP * norms[0];
+        let grown = norms[k] * weight > BLOW_UP * norms[0];
         if cancels && (grown || !norms[k].is_finite()) {
             Some(Ending::BlewUp)
         } else if *too_fast > tolerance {
-            Some(Ending::TooSlow)
+            // Terms that grow also spread.
+            Some(if cancels && norms[k] > BLOW_UP * norms[0] { Ending::BlewUp } else { Ending::TooSlow })
         } else if self.is_trial && k >= 2 * SETTLED {
             Some(Ending::Passed)
         } else if self.trail.truncation(&self.last, k) <= tolerance {
@@ -376,6 +380,6 @@ impl Log {
 fn weights_for(duration: f64, tolerance: f64, rate: f64, drift: f64) -> Weights {
     let mean = Bounds::exact(rate) * Bounds::exact(duration);
     // Terms that cancel may be large, and each step adds to the error of an integral.
-    let growth = 16.0 * if drift < 1.0 { 1e4 * LARGEST_TERM } else { 1.0 };
+    let growth = if drift < 1.0 { 1e30 } else { 16.0 };
     Weights::new(mean, drift, (tolerance / growth / (16.0 + mean.value).powf(1.5)).min(1e-18))
 }
