@@ -9,6 +9,7 @@ mod dense;
 mod estimate;
 mod expansion;
 mod probe;
+mod run;
 mod squaring;
 mod trail;
 mod walk;
@@ -16,10 +17,11 @@ mod weights;
 
 pub use compensated::{can_compensate, compensate};
 pub use estimate::{Estimate, Slack, Start};
-pub use expansion::{Log, Tuning, expand, steps};
+pub use expansion::{Tuning, expand};
 pub use probe::{Parts, Probe, Reading, Values};
+pub use run::Log;
 pub use squaring::{square, squaring_cost};
-pub use weights::Weights;
+pub use weights::{Weights, steps};
 
 use crate::bounds::mul_up;
 use crate::engine::{Engine, StateSet};

@@ -103,6 +103,11 @@ impl Weights {
     }
 }
 
+/// About how many steps it takes to cover `mean` = Λt.
+pub fn steps(drift: f64, mean: f64, tolerance: f64) -> f64 {
+    drift * mean + spread(mean, tolerance)
+}
+
 /// How far above its mean N lies with probability at most `tail`, by Bernstein's inequality.
 pub fn spread(mean: f64, tail: f64) -> f64 {
     let third = -tail.ln() / 3.0;
