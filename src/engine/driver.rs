@@ -39,7 +39,7 @@ pub struct Driver {
     pub tasks: Vec<Range<u64>>,
     pub workers: usize,
     pub workspaces: Workspaces,
-    /// Made by the first sweep.
+    /// Made by the first sweep or step.
     pub lookahead: OnceLock<Option<Lookahead>>,
     pub passes: AtomicU64,
     /// Loops that will save their state before they heed a cancellation.

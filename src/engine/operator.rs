@@ -246,7 +246,7 @@ impl Engine {
 }
 
 /// So many entries of `buffer` from the start of a cache line, since stores that span two are slow.
-fn room(buffer: &mut Vec<f64>, length: usize) -> &mut [f64] {
+pub(super) fn room(buffer: &mut Vec<f64>, length: usize) -> &mut [f64] {
     buffer.resize(buffer.len().max(length + LANES), 0.0);
     let start = buffer.as_ptr().align_offset(8 * LANES) % LANES;
     &mut buffer[start..start + length]

@@ -11,8 +11,11 @@ pub use gauge::Gauge;
 pub use shortcuts::Shortcuts;
 
 use super::kernel::STRETCH;
+use super::lookahead::{Fetcher, Lookahead};
+use super::operator::room;
+use super::vector::Shared;
 use super::workspace::Workspace;
-use super::{Engine, StateSet, Sum, Vector};
+use super::{Direction, Engine, StateSet, Sum, Vector};
 use crate::error::Result;
 use crate::simd::LANES;
 use crate::store::Tile;
@@ -106,6 +109,7 @@ impl Engine {
         gauges: &[Gauge<'_>],
     ) -> Result<Stepped> {
         assert!(Arc::ptr_eq(&iterates.occupancy.shortcuts.matrix, &self.driver.matrix), "shortcuts of another matrix");
+        let lookahead = self.driver.lookahead.get_or_init(|| Lookahead::new(&self.context().memory, self.matrix()));
         let round = Round::new(self, &iterates.occupancy);
         let Iterates { vectors: [x, y], occupancy } = iterates;
         let weights: Vec<[f64; 3]> = sums.iter().map(|(_, weights)| *weights).collect();
@@ -116,9 +120,15 @@ impl Engine {
         let step = |tile: Tile<'_>, workspace: &mut Workspace, outputs: &mut [&mut [f64]], tables: &[&[f64]]| {
             let Some(wanted) = &occupancy.wanted(self.matrix(), tile) else { return Ok(Tallied::default()) };
             let (next, sums) = outputs.split_first_mut().expect("y is an output");
+            let fetcher = match (lookahead, x.share()) {
+                (Some(ahead), Shared::Memory(origin, _)) if wanted.is_dense => {
+                    ahead.after(tile, Direction::Forward, origin, &mut workspace.windows[0].hulls)
+                }
+                _ => Fetcher::default(),
+            };
             let operands = workspace.windows[0].operands(tile, x.share_checked(self.states()))?;
-            workspace.inflow.resize(workspace.inflow.len().max(tile.width().next_multiple_of(LANES)), 0.0);
-            let inflow = workspace.inflow.as_chunks_mut().0;
+            let inflows = room(&mut workspace.inflow, tile.width().next_multiple_of(LANES));
+            let inflow = inflows.as_chunks_mut().0;
             let mut weighted = SmallVec::<[_; 4]>::new();
             sums.iter_mut().enumerate().for_each(|(at, sum)| weighted.push((&mut **sum, weights[at])));
             let sums = &mut weighted[..];
@@ -128,17 +138,24 @@ impl Engine {
             // SAFETY: the shortcuts are of this matrix, the quads of this tile, and x is in memory.
             let quads = quads.map(|quads| (unsafe { quads.reader(&operands) }, quads.slices()));
             let slices = &wanted.slices;
-            let (totals, filled) =
-                self.level.run(Step { operands, recurrence, guarded, regular, slices, quads, next, sums, inflow });
+            let (totals, filled) = self.level.run(Step {
+                operands,
+                recurrence,
+                guarded,
+                regular,
+                slices,
+                quads,
+                fetcher,
+                next,
+                sums,
+                inflow,
+            });
             occupancy.record(self, tile, wanted, &filled);
 
             let mut tables = tables.iter();
             let read = |&gauge: &Gauge<'_>| {
-                let values = if matches!(gauge, Gauge::Entries(_)) {
-                    &workspace.inflow[..tile.width()]
-                } else {
-                    operands.piece()
-                };
+                let values =
+                    if matches!(gauge, Gauge::Entries(_)) { &inflows[..tile.width()] } else { operands.piece() };
                 let table = gauge.table().and_then(|_| tables.next().copied()).unwrap_or_default();
                 self.level.run(Reading { gauge, first: tile.columns().start, slices, values, table })
             };

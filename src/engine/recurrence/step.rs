@@ -4,6 +4,7 @@ use super::Recurrence;
 use super::occupancy::{Slices, non_zero};
 use super::quads::{QUAD, Reader};
 use crate::engine::kernel::{AHEAD, Operands, load, store};
+use crate::engine::lookahead::Fetcher;
 use crate::simd::{Kernel, LANES, Simd, claim_line};
 use crate::store::Sliced;
 use std::ops::Range;
@@ -19,6 +20,7 @@ pub struct Step<'a, 'b> {
     pub slices: &'a Slices,
     /// If all are wanted, a quicker way through so many of the first.
     pub quads: Option<(Reader<'a>, usize)>,
+    pub fetcher: Fetcher<'a>,
     /// Holds the previous vector at first.
     pub next: &'a mut [f64],
     pub sums: &'a mut [(&'b mut [f64], [f64; 3])],
@@ -60,6 +62,7 @@ impl Step<'_, '_> {
     ) -> [f64; 3] {
         let (operands, mut quads) = (self.operands, self.quads.take());
         let (next, sums, inflow) = (&mut *self.next, &mut *self.sums, &mut *self.inflow);
+        let mut fetcher = self.fetcher;
         let mut lanes = Lanes::new(simd, self.recurrence);
         for (word, filled) in filled[..range.end.div_ceil(64)].iter_mut().enumerate() {
             let below = |slice: usize| ((1u128 << slice.saturating_sub(64 * word).min(64)) - 1) as u64;
@@ -110,6 +113,7 @@ impl Step<'_, '_> {
             while rest != 0 {
                 let bit = rest.trailing_zeros() as usize;
                 let index = 64 * word + bit;
+                fetcher.fetch();
                 operands.fetch_rates(index, true);
                 finish(bit, if COMMON { operands.short_flows(simd, index) } else { operands.flows(simd, index) });
                 rest &= rest - 1;
