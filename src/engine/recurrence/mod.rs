@@ -4,6 +4,7 @@ mod gauge;
 mod occupancy;
 mod quads;
 mod round;
+mod scout;
 mod shortcuts;
 mod step;
 
@@ -25,6 +26,9 @@ use round::Round;
 use smallvec::SmallVec;
 use std::sync::Arc;
 use step::Step;
+
+/// What a step on so many slices loads stays in the caches.
+const CACHED_SLICES: u64 = 40_000;
 
 /// From the current vector x and the previous one y:
 ///
@@ -111,6 +115,7 @@ impl Engine {
         assert!(Arc::ptr_eq(&iterates.occupancy.shortcuts.matrix, &self.driver.matrix), "shortcuts of another matrix");
         let lookahead = self.driver.lookahead.get_or_init(|| Lookahead::new(&self.context().memory, self.matrix()));
         let round = Round::new(self, &iterates.occupancy);
+        let is_large = round.as_ref().is_none_or(|round| round.slices > CACHED_SLICES);
         let Iterates { vectors: [x, y], occupancy } = iterates;
         let weights: Vec<[f64; 3]> = sums.iter().map(|(_, weights)| *weights).collect();
         let mut outputs: Vec<&mut Vector> = std::iter::once(y).chain(sums.into_iter().map(|(sum, _)| sum)).collect();
@@ -138,6 +143,8 @@ impl Engine {
             // SAFETY: the shortcuts are of this matrix, the quads of this tile, and x is in memory.
             let quads = quads.map(|quads| (unsafe { quads.reader(&operands) }, quads.slices()));
             let slices = &wanted.slices;
+            let is_scattered = is_large && (wanted.count as usize) < tile.width() / LANES;
+            let scouted = &if is_scattered { scout::list(slices) } else { Vec::new() };
             let (totals, filled) = self.level.run(Step {
                 operands,
                 recurrence,
@@ -146,6 +153,7 @@ impl Engine {
                 slices,
                 quads,
                 fetcher,
+                scouted,
                 next,
                 sums,
                 inflow,

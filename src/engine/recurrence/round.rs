@@ -29,7 +29,8 @@ struct Task {
 pub struct Round {
     blocks: Vec<Arc<Block>>,
     tasks: Vec<Task>,
-    slices: u64,
+    /// About how many they will work on.
+    pub slices: u64,
 }
 
 /// The tasks that one thread begins with, on a cache line of their own.

@@ -3,6 +3,7 @@
 use super::Recurrence;
 use super::occupancy::{Slices, non_zero};
 use super::quads::{QUAD, Reader};
+use super::scout;
 use crate::engine::kernel::{AHEAD, Operands, load, store};
 use crate::engine::lookahead::Fetcher;
 use crate::simd::{Kernel, LANES, Simd, claim_line};
@@ -21,6 +22,8 @@ pub struct Step<'a, 'b> {
     /// If all are wanted, a quicker way through so many of the first.
     pub quads: Option<(Reader<'a>, usize)>,
     pub fetcher: Fetcher<'a>,
+    /// The slices to work on, if `scout` should fetch for them.
+    pub scouted: &'a [u16],
     /// Holds the previous vector at first.
     pub next: &'a mut [f64],
     pub sums: &'a mut [(&'b mut [f64], [f64; 3])],
@@ -62,7 +65,8 @@ impl Step<'_, '_> {
     ) -> [f64; 3] {
         let (operands, mut quads) = (self.operands, self.quads.take());
         let (next, sums, inflow) = (&mut *self.next, &mut *self.sums, &mut *self.inflow);
-        let mut fetcher = self.fetcher;
+        let (mut fetcher, mut coming, address) = (self.fetcher, std::mem::take(&mut self.scouted), next.as_ptr());
+        let ahead = if coming.is_empty() { AHEAD } else { 0 };
         let mut lanes = Lanes::new(simd, self.recurrence);
         for (word, filled) in filled[..range.end.div_ceil(64)].iter_mut().enumerate() {
             let below = |slice: usize| ((1u128 << slice.saturating_sub(64 * word).min(64)) - 1) as u64;
@@ -78,7 +82,7 @@ impl Step<'_, '_> {
                 #[inline(always)]
                 |bit: usize, flows: (S::Lanes, S::Lanes)| {
                     let (index, bit) = (64 * word + bit, bit % 64);
-                    claim_line(next.as_ptr().wrapping_add(index * LANES).wrapping_offset(AHEAD));
+                    claim_line(next.as_ptr().wrapping_add(index * LANES).wrapping_offset(ahead));
                     if GUARDED {
                         inflow[index] = simd.unpack(flows.0);
                     }
@@ -90,7 +94,7 @@ impl Step<'_, '_> {
                     store(simd, value, next);
                     if SUMS {
                         for &mut (ref mut sum, [a, b, c]) in &mut *sums {
-                            claim_line(sum.as_ptr().wrapping_add(index * LANES).wrapping_offset(AHEAD));
+                            claim_line(sum.as_ptr().wrapping_add(index * LANES).wrapping_offset(ahead));
                             let terms = simd.mul_add(simd.splat(b), current, simd.mul(simd.splat(a), previous));
                             let (terms, sum) = (simd.mul_add(simd.splat(c), value, terms), slice::<COMMON>(sum, index));
                             store(simd, simd.add(load(simd, sum), terms), sum);
@@ -113,8 +117,12 @@ impl Step<'_, '_> {
             while rest != 0 {
                 let bit = rest.trailing_zeros() as usize;
                 let index = 64 * word + bit;
-                fetcher.fetch();
-                operands.fetch_rates(index, true);
+                if coming.is_empty() {
+                    fetcher.fetch();
+                    operands.fetch_rates(index, true);
+                } else {
+                    scout::fetch(&mut coming, &operands, address);
+                }
                 finish(bit, if COMMON { operands.short_flows(simd, index) } else { operands.flows(simd, index) });
                 rest &= rest - 1;
             }

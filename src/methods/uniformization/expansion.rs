@@ -63,6 +63,7 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
     let largest = largest.max((1e-3 / duration).clamp(1e-307, 1.0));
     // A chain far from equilibrium needs more drift than it does later, so each leg starts afresh.
     let mut least_drift = if tuning.may_cancel && !short { 0.0 } else { 1.0 };
+    // The share of the steps of uniformization that a drift must stay below.
     let mut worthwhile = 0.75;
     loop {
         let lowered = at_start.max(tuning.least_rate).max(16.0 / duration);
@@ -93,9 +94,9 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
             Ending::BlewUp => {
                 // Terms grow at about the rate by which the drift falls short, though faster at first.
                 let more = 1.2 * run.trail.growth();
-                // Drift that a start needs passes, but this will be needed to the end.
-                if tuning.may_be_tiny && !tuning.cancelled_terms && run.trail.steps() > 2 * SETTLED {
-                    worthwhile = 0.5;
+                // Drift that a start needs passes. This will be needed to the end, and more may be.
+                if run.trail.steps() > 2 * SETTLED {
+                    worthwhile = if tuning.may_be_tiny && !tuning.cancelled_terms { 0.5 } else { 0.6 };
                 }
                 let circulates = run.trail.steps() >= SETTLED && drift + more >= 1.0;
                 let more = if circulates { more } else { more.min(0.45 * (1.0 - drift)) };
