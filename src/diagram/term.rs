@@ -213,8 +213,7 @@ impl Terms {
         match self.shape(term).filter(|_| self.span(term).is_some())? {
             _ if term == base => Some(0.0),
             Shape::Sum(constant, rest) if rest == base => constant.value(),
-            Shape::Binary(Binary::IntAdd, rest, constant) if rest == base => constant.value(),
-            Shape::Binary(Binary::IntSubtract, rest, constant) if rest == base => constant.value().map(|value| -value),
+            Shape::Binary(operator, rest, constant) if rest == base => operator.shift(constant.value()?),
             _ => None,
         }
     }

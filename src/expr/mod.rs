@@ -126,13 +126,12 @@ impl Expr {
         }
     }
 
-    /// The field and the number added to it, if that is all that this does.
+    /// The field and the integer added to it, if that is all that this does.
     pub fn as_shifted_field(&self) -> Option<(usize, f64)> {
         match self {
             Self::Field(field) => Some((*field, 0.0)),
             Self::Chain(first, rest) => match (&**first, &rest[..]) {
-                (&Self::Field(field), &[(Binary::IntAdd, Self::Constant(shift))]) => Some((field, shift)),
-                (&Self::Field(field), &[(Binary::IntSubtract, Self::Constant(shift))]) => Some((field, -shift)),
+                (&Self::Field(field), &[(operator, Self::Constant(right))]) => Some((field, operator.shift(right)?)),
                 _ => None,
             },
             _ => None,

@@ -100,6 +100,16 @@ impl Binary {
         matches!(self, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual)
     }
 
+    /// The integer that it adds to its left operand, if that is what it does with this right one.
+    pub fn shift(self, right: f64) -> Option<f64> {
+        match self {
+            _ if right.fract() != 0.0 || right.abs() > i32::MAX.into() => None,
+            Self::Add | Self::IntAdd => Some(right),
+            Self::Subtract | Self::IntSubtract => Some(-right),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub fn apply(self, left: f64, right: f64) -> Result<f64, Fault> {
         let value = self.unchecked(left, right);

@@ -58,7 +58,7 @@ impl Limit {
             return Ok(());
         };
         Err(Error::Input(format!(
-            "the state space may have no end: {runaway}, and still grows after the few seconds of search that such a \
+            "the state space may have no end: {runaway}; it still grows after the few seconds of search that such a \
              variable is allowed\ngive it a range or a capacity, which lifts this limit"
         )))
     }
@@ -75,7 +75,7 @@ impl Limit {
         let excess = |&variable: &usize| f64::from(self.records[variable]).abs() / (LEEWAY * scales[variable]);
         let variable = variables.filter(|it| excess(it) > 1.0).max_by(|a, b| excess(a).total_cmp(&excess(b)))?;
         let name = &self.system.model.vocabulary.variables[variable].name;
-        Some(format!("`{name}` is unbounded as declared, has reached {}", self.records[variable]))
+        Some(format!("`{name}` has no declared bound and has reached {}", self.records[variable]))
     }
 }
 

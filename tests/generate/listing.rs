@@ -6,6 +6,7 @@ use crate::scale::modules;
 use ctmc::context::{Budget, Context};
 use ctmc::generate::{self, Way};
 use ctmc::states::{self, Blob};
+use ctmc::{Input, Loopback, Query, Ranks, Solver};
 use fastrand::Rng;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -135,4 +136,27 @@ fn a_damaged_list_is_refused_or_safe_to_read() {
         assert!(loaded.fill(0, count as u64 - 3, &mut [0.0; 7]).is_err());
     }
     assert!(refused > 500);
+}
+
+#[test]
+fn ranks_share_the_matrix_of_a_list() {
+    let solve = |solver: Solver| {
+        let chain = solver.load(&Input::text("scrambled.sm", scrambled(101)))?;
+        let solution = solver.steady_state(&chain, &Query::new().measure("x<y"))?.proved()?;
+        Ok((solution.transitions, solution.get("x<y").unwrap()))
+    };
+    assert!(generate::explore(&Context::default(), &compile(&scrambled(101))).unwrap().reachable().is_none());
+    let (transitions, alone) = solve(Solver::new()).unwrap();
+    std::thread::scope(|scope| {
+        for link in Loopback::connect(3) {
+            scope.spawn(|| {
+                let (count, shared) = Ranks::run(Box::new(link), |ranks| {
+                    ranks.split_from(1);
+                    solve(Solver::new().threads(1).ranks(ranks.clone())?)
+                })
+                .unwrap();
+                assert!(count == transitions && shared.lower <= alone.upper && alone.lower <= shared.upper);
+            });
+        }
+    });
 }

@@ -140,7 +140,7 @@ fn an_endless_space_is_refused_by_name() {
     disguise(&mut hidden, || true);
     let context = Context { memory: Budget::new(13 << 20), ..Context::default() };
     let error = generate::explore(&context, &hidden).err().unwrap().to_string();
-    assert!(error.contains("may have no end: `backlog` is unbounded"), "{error}");
+    assert!(error.contains("may have no end: `backlog` has no declared bound"), "{error}");
 }
 
 #[test]
