@@ -218,7 +218,7 @@ impl Matrix {
     }
 
     /// The bytes of a block that is not resident, with their checksum verified.
-    pub(super) fn packed(&self, block: usize) -> Result<Cow<'_, [u8]>> {
+    pub(crate) fn packed(&self, block: usize) -> Result<Cow<'_, [u8]>> {
         if let Some(bytes) = &self.home.bytes[block] {
             return Ok(Cow::Borrowed(bytes));
         }

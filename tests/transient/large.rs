@@ -238,6 +238,18 @@ fn distributions_are_within_their_total_error_on_disk_too() {
 }
 
 #[test]
+fn a_narrow_distribution_holds_while_blocks_do_not_fit() {
+    // No two states of the queue have the same rates, so its blocks are large.
+    let rates: Rates = (1..200_000).flat_map(|at| [(at - 1, at, 500.0), (at, at - 1, at as f64)]).collect();
+    let context = Context { threads: Some(2), memory: Budget::new(64 << 20), ..Context::default() };
+    let chain = engine_in(&context, 200_000, &rates);
+    let _crowd = context.memory.reserve(context.memory.available().saturating_sub(5_500_000), "the test").unwrap();
+    let answers = transient(&chain, FIRST, &[0.2], Reading::Instant, &[reward(&function(|at| at as f64))], goal(1e-6));
+    assert_close(answers.unwrap()[0].values[0], 500.0 * (1.0 - (-0.2f64).exp()));
+    assert!(!matches!(chain.matrix().in_memory(0), Some(ctmc::store::Cached::Unpacked(_))));
+}
+
+#[test]
 fn the_time_limit_leaves_bounds_that_hold() {
     let rates = queue(8, 4.0, 6.0);
     let (states, all) = copies(8, &rates, 4);

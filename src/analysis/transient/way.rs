@@ -13,7 +13,7 @@ use crate::methods::uniformization::{
 /// Λt up to which a run goes in one leg.
 pub const ONE_LEG: f64 = 8192.0;
 /// What a leg remembers grows with its steps.
-const MOST_STEPS: f64 = 262_144.0;
+const MOST_STEPS: f64 = 65_536.0;
 /// Λt of the first leg that squares, and of the last: 2^50 and 2^80.
 const SQUARED_LEGS: [f64; 2] = [1.125899906842624e15, 1.2089258196146292e24];
 
@@ -99,14 +99,9 @@ impl<'a> Way<'a> {
         effort.late || (effort.squared && self.now * self.fastest() > SQUARED_LEGS[1])
     }
 
-    /// Where the next leg ends, and whether it squares.
-    fn plan(&self, effort: &mut Effort) -> (f64, bool) {
-        let (engine, rest, rate) = (self.engine(), self.rest(), self.rate(effort));
-
-        // The errors of terms that cancel grow with Λt.
-        let bearable = effort.precision / 64.0 / gamma(engine.product_roundings() + 9);
-        let horizon = if self.bears_noise { (4.0 * self.now).min(self.last) } else { self.last };
-        effort.tuning.may_cancel &= !self.task.dynamics.backward && rate * horizon <= bearable;
+    /// Where the next leg ends, if it takes steps.
+    fn next_end(&self, effort: &Effort) -> f64 {
+        let (rest, rate) = (self.rest(), self.rate(effort));
         // A longer leg pays while its tail takes a good part of its steps.
         let pays = |share: f64| {
             self.steps_for(2.0 * share * self.now, effort) < 1.7 * self.steps_for(share * self.now, effort)
@@ -123,6 +118,17 @@ impl<'a> Way<'a> {
             length /= 2.0;
             end = self.now + length;
         }
+        end
+    }
+
+    /// Where the next leg ends, and whether it squares.
+    fn plan(&self, effort: &mut Effort) -> (f64, bool) {
+        let (engine, rest, rate) = (self.engine(), self.rest(), self.rate(effort));
+        // The errors of terms that cancel grow with Λt.
+        let bearable = effort.precision / 64.0 / gamma(engine.product_roundings() + 9);
+        let horizon = if self.bears_noise { self.next_end(effort) } else { self.last };
+        effort.tuning.may_cancel &= !self.task.dynamics.backward && rate * horizon <= bearable;
+        let end = self.next_end(effort);
 
         // Stepping may end early, so it goes on until it has cost half as much as squaring would.
         let step_cost = 300.0 + (engine.matrix().transitions() + engine.states()) as f64;

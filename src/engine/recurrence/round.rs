@@ -15,19 +15,21 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The most tiles in a task.
 const TASK: usize = 4;
+/// Unpacking a block takes about as long as working on so many slices.
+const UNPACKING: u64 = 20_000;
 /// With fewer entries than this for each, waking another thread costs more than it gains.
 const ENTRIES_PER_THREAD: f64 = 5e4;
 
 struct Task {
-    /// Its place in `blocks`.
     block: usize,
+    /// If memory holds it so.
+    unpacked: Option<Arc<Block>>,
     tiles: Range<usize>,
     /// About how many slices the tasks before it will work on.
     before: u64,
 }
 
 pub struct Round {
-    blocks: Vec<Arc<Block>>,
     tasks: Vec<Task>,
     /// About how many they will work on.
     pub slices: u64,
@@ -41,25 +43,25 @@ struct Share {
 }
 
 impl Round {
-    /// Nothing if it would need another rank, or a block that is not unpacked.
+    /// Nothing if it would need another rank, or must unpack so many blocks that they had better stream.
     pub fn new(engine: &Engine, occupancy: &Occupancy) -> Option<Self> {
         let matrix = engine.halo().is_none().then(|| engine.matrix())?;
-        let mut round = Self { blocks: Vec::new(), tasks: Vec::new(), slices: 0 };
-        for block in 0..matrix.blocks() {
-            let (all, earlier) = (matrix.tiles_of(block), round.tasks.len());
-            for tiles in all.clone().step_by(TASK).map(|first| first..all.end.min(first + TASK)) {
-                if tiles.clone().any(|tile| occupancy.is_live(matrix, tile)) {
+        let (mut round, mut packed) = (Self { tasks: Vec::new(), slices: 0 }, 0);
+        let is_live = |mut tiles: Range<usize>| tiles.any(|tile| occupancy.is_live(matrix, tile));
+        for block in (0..matrix.blocks()).filter(|&block| is_live(matrix.tiles_of(block))) {
+            let unpacked = if let Some(Cached::Unpacked(block)) = matrix.in_memory(block) { Some(block) } else { None };
+            packed += usize::from(unpacked.is_none());
+            let all = matrix.tiles_of(block);
+            let most = if unpacked.is_some() { TASK } else { all.len() };
+            for tiles in all.clone().step_by(most).map(|first| first..all.end.min(first + most)) {
+                if is_live(tiles.clone()) {
                     let slices: u64 = tiles.clone().map(|tile| occupancy.effort(tile)).sum();
-                    round.tasks.push(Task { block: round.blocks.len(), tiles, before: round.slices });
-                    round.slices += slices + 1;
+                    round.tasks.push(Task { block, unpacked: unpacked.clone(), tiles, before: round.slices });
+                    round.slices += slices + if unpacked.is_some() { 1 } else { UNPACKING };
                 }
             }
-            if round.tasks.len() > earlier {
-                let Cached::Unpacked(block) = matrix.in_memory(block)? else { return None };
-                round.blocks.push(block);
-            }
         }
-        Some(round)
+        (2 * packed <= matrix.blocks()).then_some(round)
     }
 
     /// As `Engine::over_tiles`.
@@ -85,7 +87,16 @@ impl Round {
             driver.check_cancelled()?;
             let (task, mut total, mut copies) =
                 (&self.tasks[index], T::default(), std::mem::take(&mut workspace.copies));
-            for tile in task.tiles.clone().map(|tile| self.blocks[task.block].tile(tile)) {
+            let mut unpack = || {
+                let (spare, unpacker) = (&mut driver.workspaces.spare_block(), &mut workspace.unpacker);
+                match matrix.in_memory(task.block) {
+                    Some(Cached::Packed(bytes)) => matrix.unpack(task.block, &bytes, unpacker, spare),
+                    _ => matrix.unpack(task.block, &matrix.packed(task.block)?, unpacker, spare),
+                }
+            };
+            let passing = if task.unpacked.is_none() { Some(unpack()?) } else { None };
+            let block = task.unpacked.as_ref().or(passing.as_ref()).expect("it is at hand or passing");
+            for tile in task.tiles.clone().map(|tile| block.tile(tile)) {
                 // SAFETY: the vectors have the tile's states, and each tile is in one task.
                 unsafe {
                     with_pieces(&tile.columns(), (&outputs, &inputs), &mut copies, &mut |outputs, inputs| {
@@ -94,6 +105,7 @@ impl Round {
                 }?;
             }
             workspace.copies = copies;
+            passing.and_then(Arc::into_inner).into_iter().for_each(|block| driver.workspaces.recycle(block));
             tallies.add(index, total);
             Ok(())
         };
