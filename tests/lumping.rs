@@ -339,6 +339,46 @@ fn properties_choose_what_is_kept() {
 }
 
 #[test]
+fn the_initial_label_and_the_first_state_are_right_or_refused() {
+    // The states 0 and 2 are alike, and so are 1 and 3.
+    let ring = |start: &str| {
+        load(&format!(
+            "ctmc module m s : [0..3]; [] true -> 1 : (s'=mod(s+1, 4)); endmodule init {start} endinit
+             label \"odd\" = mod(s, 2)=1;"
+        ))
+    };
+    let solver = Solver::new();
+    let asking = |property: &str| Properties::new().property(property);
+    let reduce = |chain: &Chain, kept: Option<&Properties>| solver.reduce(chain, kept).unwrap().chain;
+    let agree = |chain: &Chain, reduced: &Chain, property: &str| {
+        let [whole, lumped] = [chain, reduced].map(|chain| number(chain, property));
+        assert!(whole.lower <= lumped.upper && lumped.lower <= whole.upper, "{property}: {whole:?} {lumped:?}");
+    };
+    let ordered = asking(r#"filter(first, "odd") | filter(count, "odd")=2"#);
+    for (start, kept, property) in [
+        ("s=0", None, r#"S=? [ "init" ]"#),
+        ("s=0", Some(&ordered), r#"filter(count, true, "init")"#),
+        ("s=0", None, r#"filter(first, "odd" ? 1 : 0)"#),
+        ("s=1 | s=2", Some(&ordered), r#"filter(first, "odd" ? 1 : 0, "init")"#),
+    ] {
+        let chain = ring(start);
+        let once = reduce(&chain, kept);
+        for reduced in [&once, &reduce(&once, None)] {
+            let refusal = solver.check(reduced, &asking(property)).unwrap_err().to_string();
+            assert!(refusal.contains("reduce the original"), "{property}: {refusal}");
+        }
+        agree(&chain, &reduce(&chain, Some(&asking(property))), property);
+    }
+    let (chain, apart) = (ring("s=0"), ring("s=0 | s=2"));
+    let reduced = reduce(&chain, None);
+    assert!(solver.steady_state(&reduced, &ctmc::Query::new().measure("init")).is_err());
+    for reduction in ["state", "max", "first"] {
+        agree(&chain, &reduced, &format!(r#"filter({reduction}, P=? [ F<=1 "odd" ], "init")"#));
+    }
+    agree(&apart, &reduce(&apart, None), r#"filter(max, S=? [ "init" ])"#);
+}
+
+#[test]
 fn a_saved_reduction_refuses_what_it_did_not_keep() {
     let (solver, folder) = (Solver::new(), tempfile::tempdir().unwrap());
     let (path, kept) = (folder.path().join("small.ctmc"), Properties::new().property("S=? [x0+x1>2]"));

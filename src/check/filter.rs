@@ -82,6 +82,7 @@ impl<'a> Checker<'a> {
         use Reduction::*;
         let (reduction, value, mut states) = self.open_filter(operator)?;
         if reduction == First {
+            self.check_order(operator, &states)?;
             states = self.first(&states)?;
         }
         if let Some(weight) = self.store.vocabulary.weight().filter(|_| matches!(reduction, Count | Sum | Average)) {

@@ -13,6 +13,7 @@ mod interval;
 mod next;
 mod per_state;
 mod qualitative;
+mod reduced;
 pub mod symbolic;
 mod task;
 mod trace;
@@ -88,6 +89,7 @@ pub struct Checked {
 /// Evaluates properties that were compiled for this chain. `engine` runs on the store's matrix.
 pub fn check(engine: &Engine, store: &Store, properties: &Properties, goal: Goal) -> Result<Checked> {
     let mut checker = Checker::new(engine, store, properties, goal);
+    checker.check_initial_label(&[])?;
     let outcomes = checker.outcomes()?;
     Ok(Checked { outcomes, method: checker.method.unwrap_or("graph"), backward_passes: checker.backward_passes() })
 }
@@ -125,6 +127,7 @@ pub fn states_satisfying(engine: &Engine, store: &Store, condition: &str, goal: 
         compile_condition(engine.context(), &store.vocabulary, &|name| store.states.named(name), condition)?;
     let property = &properties.list[0];
     let mut checker = Checker::new(engine, store, &properties, goal);
+    checker.check_initial_label(&[&property.value])?;
     loop {
         let truth = checker.truth(&property.value)?;
         if truth.is_decided() {

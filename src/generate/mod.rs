@@ -106,7 +106,7 @@ impl StateSpace {
         // Under another memory cap another order may win, whose blocks must not mix with these.
         let key = key.map(|key| Key::of(&(key, order)));
         let matrix = Arc::new(Matrix::build_resumably(&context, tiling, &*source, key)?);
-        Ok(Store { matrix, vocabulary, initial, states, all_reachable: true })
+        Ok(Store { matrix, vocabulary, initial, states })
     }
 
     pub fn into_plan(mut self) -> Result<Plan> {

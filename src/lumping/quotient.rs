@@ -17,9 +17,11 @@ use crate::expr::Expr;
 use crate::formats::stretches;
 use crate::graph::Numbering;
 use crate::model::Definition;
+use crate::model::reduced::Loss;
 use crate::rows::Sorter;
 use crate::store::{Initial, Store};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 /// With more distinct rates and rewards than this, coarse rounds come first.
@@ -63,9 +65,15 @@ pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> 
         Initial::Distribution(starts) => quotient.distribution(starts)?,
         Initial::Several(_) => (quotient.several(store, &mut layout)?, true),
     };
+    let has_lumped = lowest.count() < chains.states;
+    let losses = [
+        (Loss::Counts, !kept.weights && (has_lumped || store.vocabulary.weight().is_some())),
+        (Loss::Initial, !kept.initial && has_lumped && quotient.states_in(&initial)? > store.initial.count()),
+        (Loss::Order, !kept.order),
+    ];
     let table = || layout.table(&alone, &lowest, &order);
 
-    let (matrix, table) = if lowest.count() == chains.states && chains.ranks().is_none() {
+    let (matrix, table) = if !has_lumped && chains.ranks().is_none() {
         (store.matrix.clone(), table())
     } else {
         let flows = quotient.flows()?;
@@ -75,15 +83,15 @@ pub fn reduce(context: &Context, store: &Store, kept: &Kept) -> Result<Lumping> 
         let (rows, table) = if is_large { alone.pool()?.join(rows, table) } else { (rows(), table()) };
         let (sorter, exact_rates) = rows?;
         // A state and its block's lowest are each within the gap of one number, unless they are the same state.
-        let merging = if lowest.count() < chains.states { 2.0 * gap } else { 0.0 };
+        let merging = if has_lumped { 2.0 * gap } else { 0.0 };
         let change = merging + if exact_rates && exact_start { 0.0 } else { SUM_ERROR };
         drop(chains);
         (sorter.finish()?.with_drift(store.matrix.drift() + 1.001 * change).into(), table)
     };
     let mut vocabulary = layout.into_vocabulary(lowest.count());
-    let loses_counts = !kept.weights && (lowest.count() < store.matrix.states() || store.vocabulary.weight().is_some());
-    vocabulary.definitions.extend((loses_counts || store.vocabulary.is_uncounted()).then(Definition::uncounted));
-    let store = Store { matrix, vocabulary, initial, states: Arc::new(table?), all_reachable: store.all_reachable };
+    let losses = losses.into_iter().filter(|&(loss, now)| now || store.vocabulary.has_lost(loss));
+    vocabulary.definitions.extend(losses.map(|(loss, _)| Definition::lost(loss)));
+    let store = Store { matrix, vocabulary, initial, states: Arc::new(table?) };
     Ok(Lumping { store, rounds, blocks })
 }
 
@@ -109,12 +117,16 @@ fn coarsest<'a>(chains: &'a Chains, observations: &[Observation<'_>]) -> Result<
 }
 
 fn starts(initial: &Initial) -> Observation<'_> {
-    Observation::membership(move |state| match initial {
+    Observation::membership(move |state| is_start(initial, state))
+}
+
+fn is_start(initial: &Initial, state: u64) -> bool {
+    match initial {
         Initial::Distribution(starts) => starts.binary_search_by_key(&state, |start| start.0).is_ok(),
         Initial::Several(ranges) => {
             ranges.get(ranges.partition_point(|range| range.end <= state)).is_some_and(|range| range.contains(&state))
         }
-    })
+    }
 }
 
 fn as_vector(blocks: &Cells, engine: &Engine) -> Result<Vector> {
@@ -200,6 +212,19 @@ impl<'a> Quotient<'a> {
             layout.add_counts(Definition::starts, (counts, held));
         }
         Ok(Initial::Several(merged))
+    }
+
+    /// How many states lie in these initial blocks.
+    fn states_in(&self, initial: &Initial) -> Result<u64> {
+        let count = AtomicU64::new(0);
+        self.chains.for_each_piece(&|states| {
+            self.blocks.with(states.clone(), |blocks| {
+                let inside = states.filter(|&state| is_start(initial, blocks.get(state)));
+                count.fetch_add(inside.count() as u64, Ordering::Relaxed);
+                Ok(())
+            })
+        })?;
+        self.chains.total(count.into_inner())
     }
 
     /// The sum of a whole number over each block.

@@ -67,13 +67,7 @@ impl Vicinity {
             })?;
         let vocabulary = model.vocabulary.clone();
         let matrix = Matrix::from_triples(context, states.len() as u64, &transitions)?.into();
-        let store = Store {
-            matrix,
-            vocabulary,
-            initial: Initial::Distribution(initial),
-            states: Arc::new(table),
-            all_reachable: true,
-        };
+        let store = Store { matrix, vocabulary, initial: Initial::Distribution(initial), states: Arc::new(table) };
         Ok(Some(Self { store, steps: if layer.is_empty() { u32::MAX } else { steps } }))
     }
 }

@@ -1,7 +1,7 @@
 //! The one interface between front ends and the generator.
 
 mod faults;
-mod reduced;
+pub(crate) mod reduced;
 mod system;
 mod validity;
 

@@ -8,9 +8,41 @@ use crate::expr::{Expr, Type};
 
 const PART: &str = "#part";
 const WEIGHT: &str = "#weight";
-const UNCOUNTED: &str = "#uncounted";
 const STARTS: &str = "#starts";
 const REWARD: &str = "#reward";
+
+/// What a reduction forgets unless one of its properties needs it.
+#[derive(Clone, Copy)]
+pub(crate) enum Loss {
+    /// How many states were lumped into each.
+    Counts,
+    /// Which states are initial, since some were lumped with others.
+    Initial,
+    /// Which states come first for the user.
+    Order,
+}
+
+impl Loss {
+    const ALL: [Self; 3] = [Self::Counts, Self::Initial, Self::Order];
+
+    fn record(self) -> &'static str {
+        match self {
+            Self::Counts => "#uncounted",
+            Self::Initial => "#mixed",
+            Self::Order => "#unordered",
+        }
+    }
+
+    /// Why a property that needs it is refused.
+    pub fn refusal(self) -> String {
+        let lost = match self {
+            Self::Counts => "how many states each of its own stands for",
+            Self::Initial => "its initial states apart from the others",
+            Self::Order => "the order of the original's states",
+        };
+        format!("the chain was reduced, and does not keep {lost}; reduce the original with this property too")
+    }
+}
 
 impl Definition {
     /// Records an expression that has one value in all the states that were lumped into one.
@@ -23,9 +55,8 @@ impl Definition {
         Self { name: WEIGHT.into(), kind: Type::Real, value }
     }
 
-    /// Records that states were lumped, and not how many.
-    pub(crate) fn uncounted() -> Self {
-        Self { name: UNCOUNTED.into(), kind: Type::Bool, value: true.into() }
+    pub(crate) fn lost(loss: Loss) -> Self {
+        Self { name: loss.record().into(), kind: Type::Bool, value: true.into() }
     }
 
     /// Records how many initial states were lumped into each.
@@ -40,7 +71,7 @@ impl Definition {
 
     /// Whether it is one that the user wrote, and not such a record.
     pub(crate) fn is_written(&self) -> bool {
-        ![PART, WEIGHT, UNCOUNTED, STARTS, REWARD].contains(&self.name.as_str())
+        ![PART, WEIGHT, STARTS, REWARD].into_iter().chain(Loss::ALL.map(Loss::record)).any(|name| name == self.name)
     }
 }
 
@@ -50,9 +81,8 @@ impl Vocabulary {
         self.recorded(WEIGHT).next()
     }
 
-    /// Whether a state may stand for any number of the original ones.
-    pub(crate) fn is_uncounted(&self) -> bool {
-        self.recorded(UNCOUNTED).next().is_some()
+    pub(crate) fn has_lost(&self, loss: Loss) -> bool {
+        self.recorded(loss.record()).next().is_some()
     }
 
     /// How many of the original initial states each one stands for, if that is not the same for all.

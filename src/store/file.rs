@@ -25,7 +25,8 @@ const TRAILER: u64 = 20;
 struct Catalogue {
     directory: Directory,
     initial: Initial,
-    all_reachable: bool,
+    /// Nothing needs to know, so no store claims it.
+    known_reachable: bool,
     states_kind: StatesKind,
     /// Position, length and checksum.
     blobs: Vec<(u64, u64, u32)>,
@@ -41,7 +42,7 @@ impl Store {
         let file = Arc::new(File::open(path).at(path)?);
         let damaged = |cause: &str| Error::Store { path: path.to_owned(), cause: cause.into() };
         let (catalogue, fragments, end) = read_catalogue(context, &file, path)?;
-        let Catalogue { directory, initial, all_reachable, states_kind, blobs, vocabulary } = catalogue;
+        let Catalogue { directory, initial, states_kind, blobs, vocabulary, .. } = catalogue;
         let in_file = |&(position, length, _): &(u64, u64, u32)| position.saturating_add(length) <= end;
         let has_blocks = match &fragments {
             Some(fragments) => directory.is_valid(BlockFile::SPAN) && fragments.is_valid(&directory),
@@ -60,7 +61,7 @@ impl Store {
                 },
             )?;
         let matrix = Arc::new(Matrix::open(context, directory, BlockFile::new(file, path.to_owned()), fragments)?);
-        Ok(Self { matrix, vocabulary, initial, states, all_reachable })
+        Ok(Self { matrix, vocabulary, initial, states })
     }
 
     /// Fails unless a store may be written at `path`: nothing is there, or another store is.
@@ -128,7 +129,7 @@ impl Store {
         let catalogue = Catalogue {
             directory,
             initial: self.initial.clone(),
-            all_reachable: self.all_reachable,
+            known_reachable: false,
             states_kind: saved.kind,
             blobs,
             vocabulary: self.vocabulary.clone(),

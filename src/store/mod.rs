@@ -53,8 +53,6 @@ pub struct Store {
     pub vocabulary: Vocabulary,
     pub initial: Initial,
     pub states: Arc<dyn States>,
-    /// Whether every state is known to be reachable from an initial one.
-    pub all_reachable: bool,
 }
 
 impl Initial {

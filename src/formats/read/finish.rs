@@ -92,7 +92,7 @@ fn assemble(
     let (vocabulary, table) =
         describe(&mut chain, numbering, Columns { keeps_deadlock, keeps_counts, ..Columns::default() })?;
     drop(chain);
-    Ok(Store { matrix: Arc::new(matrix()?), vocabulary, initial, states: Arc::new(table), all_reachable: false })
+    Ok(Store { matrix: Arc::new(matrix()?), vocabulary, initial, states: Arc::new(table) })
 }
 
 /// Fails unless the number of states, which the input only claims, suits what it really holds.

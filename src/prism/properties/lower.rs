@@ -4,6 +4,7 @@ use super::{Operator, Path, Properties, Reduction, RewardQuery, StateNames, Wind
 use crate::error::{Error, Result};
 use crate::expr::{Binary, Expr, Type};
 use crate::model::Vocabulary;
+use crate::model::reduced::Loss;
 use crate::prism::choices;
 use crate::prism::scope::Scope;
 use crate::prism::source::Span;
@@ -275,11 +276,8 @@ impl<'a> Scope<'a> {
         let value = typed.require(wanted, &value.span, "the operand of this filter")?;
         let states =
             states.as_ref().map_or(Ok(true.into()), |states| self.check(states, Type::Bool, "a filter's states"))?;
-        if matches!(reduction, Count | Sum | Average) && self.logic(span)?.vocabulary.is_uncounted() {
-            return Err(span.error(
-                "the chain was reduced, and does not keep how many states each of its own stands for; \
-                 reduce the original with this property too",
-            ));
+        if matches!(reduction, Count | Sum | Average) && self.logic(span)?.vocabulary.has_lost(Loss::Counts) {
+            return Err(span.error(Loss::Counts.refusal()));
         }
         let printed = matches!(reduction, Print | PrintAll).then(|| value.clone());
         let filtered = self.add(Operator::Filter { reduction: *reduction, value, kind, states }, span)?;
