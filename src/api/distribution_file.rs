@@ -4,7 +4,7 @@ use super::distribution::{Distribution, PIECE};
 use crate::context::{Context, Progress};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Type};
-use crate::formats::{Output, Positions, Valuations, csv_cell, npy_header};
+use crate::formats::{Output, Positions, Valuations, csv_cell, npy_header, tabulated};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -77,7 +77,8 @@ impl DistributionFile {
         // Writing is not cut short by the time limit, since there is an answer by now.
         let context = &Context { deadline: None, in_step: false, ..engine.context().clone() };
         let fields: Vec<_> = variables.iter().enumerate().map(|(field, it)| (&*it.name, Expr::Field(field))).collect();
-        let valuations = Valuations::new(context, store, &Positions::new(context, store)?, &fields)?;
+        let wide = tabulated(context, store, fields.len())?;
+        let valuations = Valuations::new(context, &wide, &Positions::new(context, &wide)?, &fields)?;
         let (mut valuations, kind) =
             (valuations.reader(0..fields.len())?, self.integers.map_or(Type::Real, |_| Type::Int));
         for_each_row(distributions, &mut |position, state, row| {

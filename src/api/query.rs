@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::expr::{Expr, Type};
+use crate::formats::tabulated;
 use crate::model::{Label, Vocabulary};
 use crate::prism;
 use crate::states::{Evaluated, StateFunction};
@@ -120,6 +121,9 @@ impl Measures {
         (store, engine, goal): (&Store, &Engine, Goal),
         analyse: impl FnOnce(&[Measure<'_>]) -> Result<T>,
     ) -> Result<T> {
+        // Thousands of states at a time make up for the walk to each variable.
+        let is_short = store.matrix.states() <= self.0.len() as u64;
+        let store = &*tabulated(engine.context(), store, if is_short { self.0.len() } else { 0 })?;
         let mut functions: Vec<Box<dyn StateFunction + '_>> = Vec::new();
         for (name, meaning) in &self.0 {
             functions.push(match meaning {

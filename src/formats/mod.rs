@@ -7,6 +7,7 @@ mod options;
 mod order;
 mod packed;
 mod read;
+mod tabulated;
 mod write;
 
 pub use cell::{csv_cell, spreadsheet_text};
@@ -14,6 +15,7 @@ pub use npy::npy_header;
 pub use options::{ImportOptions, InitialChoice, StateValues};
 pub use order::{Positions, Valuations, stretches};
 pub use read::{Importer, read};
+pub use tabulated::tabulated;
 pub use write::{Output, check_writable, write};
 
 use std::path::{Path, PathBuf};

@@ -44,6 +44,9 @@ impl StateFunction for Evaluated<'_> {
 
 /// The values of the first `fields` fields in one state.
 pub fn valuation(states: &dyn States, fields: usize, state: u64) -> Result<Vec<f64>> {
+    if let Some(row) = states.row(state) {
+        return Ok(row.into_iter().take(fields).map(f64::from).collect());
+    }
     let mut values = vec![0.0; fields];
     for (field, value) in values.chunks_mut(1).enumerate() {
         states.fill(field, state, value)?;

@@ -25,6 +25,11 @@ pub trait States: Send + Sync {
     /// Writes `field` of the states from `first` on into `out`.
     fn fill(&self, field: usize, first: u64, out: &mut [f64]) -> Result<()>;
 
+    /// All fields of one state, if that costs little more than one of them.
+    fn row(&self, _state: u64) -> Option<Vec<i32>> {
+        None
+    }
+
     /// The name that a matrix file gave this state, if it names them.
     fn name(&self, _state: u64) -> Result<Option<String>> {
         Ok(None)

@@ -250,6 +250,16 @@ impl States for Ranking {
         Ok(())
     }
 
+    fn row(&self, mut state: u64) -> Option<Vec<i32>> {
+        self.check_range(state, 1).ok()?;
+        let (mut row, mut node) = (vec![0; self.depth()], Self::ROOT);
+        for &variable in &self.outline.order {
+            let edge = self.edges_from(node, state).start;
+            (row[variable], node, state) = (self.value(edge), self.child(edge), state - self.offset(edge));
+        }
+        Some(row)
+    }
+
     fn in_user_order(&self, first: u64, out: &mut [u64]) -> Result<()> {
         self.check_range(first, out.len())?;
         if self.levels.is_sorted() {

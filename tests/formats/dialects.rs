@@ -132,20 +132,42 @@ fn a_drn_label_with_brackets_is_no_reward() {
     assert_eq!((reward_names(&store).len(), label(&store, "q[0]")), (0, vec![1.0]));
 }
 
-#[test]
-fn umb_rewards_keep_the_order_of_the_index() {
-    let index = br##"{"format-version": 1, "transition-system": {"time": "discrete", "#states": 1},
-        "annotations": {"rewards": {"wait": {}, "cost": {}, "use": {}}}}"##;
-    let members: [(&str, &[u8]); 3] =
-        [("index.json", index), ("branch-to-target.bin", &[0; 8]), ("branch-to-probability.bin", &1f64.to_le_bytes())];
+/// A UMB file of one state, with these further entries in its `transition-system` and these annotations.
+fn read_umb(system: &str, annotations: &str) -> Result<Store> {
+    let index = format!(
+        r##"{{"format-version": 1, "transition-system": {{"time": "discrete", "#states": 1{system}}},
+        "annotations": {{{annotations}}}}}"##
+    );
+    let members: [(&str, &[u8]); 3] = [
+        ("index.json", index.as_bytes()),
+        ("branch-to-target.bin", &[0; 8]),
+        ("branch-to-probability.bin", &1f64.to_le_bytes()),
+    ];
     let mut archive = tar::Builder::new(Vec::new());
     for (name, bytes) in members {
         let mut header = tar::Header::new_ustar();
         header.set_size(bytes.len() as u64);
         archive.append_data(&mut header, name, bytes).unwrap();
     }
-    let store = Folder::new().read("c.umb", archive.into_inner().unwrap()).unwrap();
+    Folder::new().read("c.umb", archive.into_inner().unwrap())
+}
+
+#[test]
+fn umb_rewards_keep_the_order_of_the_index() {
+    let store = read_umb("", r#""rewards": {"wait": {}, "cost": {}, "use": {}}"#).unwrap();
     assert_eq!(reward_names(&store), ["wait", "cost", "use"]);
+}
+
+#[test]
+fn a_missing_umb_member_is_not_read_as_zeros() {
+    for (system, annotations, member) in [
+        (r##", "#initial-states": 1"##, "", "state-is-initial.bin"),
+        ("", r#""aps": {"up": {"applies-to": ["states"]}}"#, "aps/up/states"),
+        ("", r#""rewards": {"cost": {"applies-to": ["branches"]}}"#, "rewards/cost/branches"),
+    ] {
+        let refusal = read_umb(system, annotations).err().unwrap().to_string();
+        assert!(refusal.contains(member), "{refusal}");
+    }
 }
 
 #[test]

@@ -182,3 +182,48 @@ fn an_export_does_not_adopt_another_chain_s_files() {
     let error = formats::write(&folder.context, &store, &folder.path("c.tra")).unwrap_err();
     assert!(error.to_string().contains("c.srew"), "{error}");
 }
+
+#[test]
+fn a_chain_with_very_many_variables_comes_back() {
+    const VARIABLES: usize = 17_000;
+    // Runs of bits and of bytes of any length, with wider numbers between them.
+    let mut rng = Rng::with_seed(5);
+    let start: Vec<i32> = (0..VARIABLES)
+        .map(|_| match rng.usize(..60) {
+            0 => rng.i32(-300..300),
+            1 => rng.i32(2..256),
+            _ => rng.i32(0..2),
+        })
+        .collect();
+    let declare = |(k, value): (usize, &i32)| format!("x{k} : [{}..{}] init {value};", value - 1, value + 1);
+    let declared: String = start.iter().enumerate().map(declare).collect();
+    let (first, last) = (start[0], start[VARIABLES - 1]);
+    let text = format!(
+        "ctmc module m {declared} [] x0={first} -> 2 : (x0'=x0-1) & (x{0}'={last}+1); endmodule",
+        VARIABLES - 1
+    );
+    let mut moved = start.clone();
+    (moved[0], moved[VARIABLES - 1]) = (first - 1, last + 1);
+    let context = Context::default();
+    let model = prism::compile(&context, "m.sm", text, &Constants::new()).unwrap();
+    let store = ctmc::generate::store(&context, &model).unwrap();
+    for name in ["c.tra", "c.umb"] {
+        let folder = Folder::new();
+        formats::write(&folder.context, &store, &folder.path(name)).unwrap();
+        let back = folder.open(name).unwrap();
+        assert_eq!((rates(&back), initial(&back)), (Rates::from([((1, 0), 2.0)]), vec![1]));
+        // The variable `state` comes first.
+        for field in 0..VARIABLES {
+            assert_eq!(values(&back, &Expr::Field(field + 1)), [moved[field], start[field]].map(f64::from), "{name}");
+        }
+    }
+}
+
+#[test]
+fn many_labels_are_refused_only_for_many_states() {
+    let folder = Folder::new();
+    folder.put("c.lab", (0..20_000).map(|k| format!("{k}=\"l{k}\" ")).collect::<String>() + "\n1: 19999\n");
+    assert_eq!(label(&folder.read("c.tra", "2 1\n0 1 1\n").unwrap(), "l19999"), [0.0, 1.0]);
+    let refusal = folder.read("c.tra", "2000000 1\n0 1 1\n").err().unwrap().to_string();
+    assert!(refusal.contains("at most 16384 variables"), "{refusal}");
+}

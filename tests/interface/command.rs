@@ -310,3 +310,18 @@ fn an_export_may_have_more_files_than_can_be_open() {
     assert!(Command::new("sh").args(["-c", &script]).current_dir(folder.0.path()).output().unwrap().status.success());
     assert_results(&folder.json("solve m.tra -m r299"), &[("r299", 149.5)]);
 }
+
+#[test]
+fn thousands_of_variables_have_their_means_in_a_table_of_fit_size() {
+    let variables: String = (0..3000).map(|k| format!("x{k} : [-1..300] init {};", k % 301)).collect();
+    let folder = Folder::new();
+    folder.write("wide.sm", &format!("ctmc module m {variables} [] x7=7 -> 2 : (x7'=-1) & (x2999'=0); endmodule"));
+    let results = folder.json("transient wide.sm -t 1")["results"].clone();
+    let stays = f64::exp(-2.0);
+    for (variable, mean) in [(7, 8.0 * stays - 1.0), (300, 300.0), (2999, 290.0 * stays)] {
+        assert!((results[variable]["value"].as_f64().unwrap() - mean).abs() < 1e-5 * mean, "x{variable}");
+    }
+    // The name of the last state is 30 kB long.
+    let [output, _] = folder.run("solve --absorption wide.sm", 0);
+    assert!(output.contains("x2999=0)") && output.len() < 1 << 20);
+}

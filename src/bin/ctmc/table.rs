@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// One huge cell must not pad every row to its length.
+const WIDEST_COLUMN: usize = 200;
+
 #[derive(Default)]
 pub struct Table {
     pub header: Vec<String>,
@@ -15,7 +18,7 @@ impl Table {
 
     fn widths(&self) -> Vec<usize> {
         let width = |column: usize| self.lines().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        (0..self.header.len()).map(width).collect()
+        (0..self.header.len()).map(|column| width(column).min(WIDEST_COLUMN)).collect()
     }
 
     fn lines(&self) -> impl Iterator<Item = &Vec<String>> {
@@ -31,9 +34,7 @@ impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widths = self.widths();
         for row in self.lines() {
-            // `format!` can pad only to 65,535 characters.
-            let pad = |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width - cell.chars().count());
-            let cells: Vec<_> = row.iter().zip(&widths).map(pad).collect();
+            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
             // Names come from the user's files, and must not steer the terminal.
             writeln!(out, "{}", cells.join("  ").trim_end().replace(char::is_control, " "))?;
         }

@@ -56,19 +56,11 @@ fn read_variables(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
         for mut line in piece.lines() {
             listed.push(line.state(first, states)?);
             line.expect(":")?;
-            let mut values = in_brackets(&mut line)?.parts();
-            for _ in &fields {
-                let mut value = values.next().ok_or_else(|| line.fault("there are fewer values than variables"))?;
-                let number = match value.peek() {
-                    Some(b't' | b'T') if value.take("true") => 1.0,
-                    Some(b'f' | b'F') if value.take("false") => 0.0,
-                    _ => value.real(&mut Decimals::default())?,
-                };
-                value.end()?;
-                numbers.push(number);
-            }
-            if values.next().is_some() {
-                return Err(line.fault("there are more values than variables"));
+            let before = numbers.len();
+            read_values(in_brackets(&mut line)?, numbers)?;
+            if numbers.len() - before != fields.len() {
+                let relation = if numbers.len() - before < fields.len() { "fewer" } else { "more" };
+                return Err(line.fault(format!("there are {relation} values than variables")));
             }
         }
         Ok(())
@@ -84,6 +76,33 @@ fn read_variables(chain: &mut Chain, text: &mut Text<'_>) -> Result<()> {
         return Err(Error::Input(format!("{source}: it lists {found} states, and the chain has {states}")));
     }
     Ok(())
+}
+
+/// Adds the values that commas separate.
+#[inline]
+fn read_values(mut list: Line<'_>, numbers: &mut Vec<f64>) -> Result<()> {
+    loop {
+        // These spellings make up most of a long file.
+        let (number, rest) = match list.rest {
+            [b't', b'r', b'u', b'e', b',', rest @ ..] => (1.0, Some(rest)),
+            [b'f', b'a', b'l', b's', b'e', b',', rest @ ..] => (0.0, Some(rest)),
+            [digit @ b'0'..=b'9', b',', rest @ ..] => (f64::from(digit - b'0'), Some(rest)),
+            all => {
+                let length = all.iter().position(|&byte| byte == b',').unwrap_or(all.len());
+                let mut value = Line { rest: all[..length].trim_ascii(), ..list };
+                let number = match value.peek() {
+                    Some(b't' | b'T') if value.take("true") => 1.0,
+                    Some(b'f' | b'F') if value.take("false") => 0.0,
+                    _ => value.real(&mut Decimals::default())?,
+                };
+                value.end()?;
+                (number, all.get(length + 1..))
+            }
+        };
+        numbers.push(number);
+        let Some(rest) = rest else { return Ok(()) };
+        list.rest = rest;
+    }
 }
 
 /// PRISM's `0="init" 1="up"` then `7: 0 1`; or `#DECLARATION`, the names, `#END`, then `7 init up`.

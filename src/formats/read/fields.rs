@@ -1,13 +1,16 @@
 //! The variables, labels and rewards that a file gives its states.
 
-use crate::context::{Context, Reservation};
+use crate::context::{Budget, Context, Reservation};
 use crate::error::{Error, Result};
 use crate::expr::Type;
 use crate::formats::packed;
 use crate::rows::{Entry, LARGEST_RATE, Spool, reserve_alike};
 use rustc_hash::FxHashMap;
 
-const MOST_FIELDS: usize = 1 << 14;
+/// What a field takes beside the copies of its name, until it is in the vocabulary.
+const FIELD_BYTES: usize = 512;
+/// Memory is reserved in steps of this size, and a few fields take none.
+const MEMORY_STEP: usize = 1 << 18;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -31,6 +34,12 @@ impl Field {
     /// Takes note of a value, and gives it as it is kept.
     #[inline]
     fn admit(&mut self, value: f64) -> Result<f64> {
+        self.given += 1;
+        // Most values are one of the two extremes so far.
+        if ((value == self.low) | (value == self.high)) && self.given > 1 { Ok(value) } else { self.check(value) }
+    }
+
+    fn check(&mut self, value: f64) -> Result<f64> {
         if value.is_nan() || value.abs() > LARGEST_RATE {
             let name = &self.name;
             return Err(Error::Input(format!(
@@ -44,7 +53,6 @@ impl Field {
         if value < self.low || value > self.high {
             (self.low, self.high) = (self.low.min(value), self.high.max(value));
         }
-        self.given += 1;
         Ok(value)
     }
 
@@ -59,11 +67,15 @@ pub struct Fields {
     places: FxHashMap<(Role, String), usize>,
     /// The values other than zero: `from` is the field, and `to` the state. Variables are `packed`, and rewards add up.
     pub cells: Spool,
+    memory: Budget,
+    bytes: usize,
+    held: Vec<Reservation>,
 }
 
 impl Fields {
     pub fn new(context: &Context) -> Self {
-        Self { list: Vec::new(), places: FxHashMap::default(), cells: Spool::new(context) }
+        let (list, places, bytes, held) = Default::default();
+        Self { list, places, cells: Spool::new(context), memory: context.memory.clone(), bytes, held }
     }
 
     pub fn find(&self, role: Role, name: &str) -> Option<usize> {
@@ -82,10 +94,11 @@ impl Fields {
     /// The field of this role and name, which is added if it is new.
     pub fn declare(&mut self, role: Role, name: &str) -> Result<usize> {
         let place = *self.places.entry((role, name.into())).or_insert(self.list.len());
-        if place >= MOST_FIELDS {
-            return Err(Error::Input(format!("a file may have at most {MOST_FIELDS} variables, labels and rewards")));
-        }
         if place == self.list.len() {
+            self.bytes += FIELD_BYTES + 3 * name.len();
+            while self.held.len() < self.bytes / MEMORY_STEP {
+                self.held.push(self.memory.reserve(MEMORY_STEP as u64, "the file's variables, labels and rewards")?);
+            }
             let kind = match role {
                 Role::Variable => Type::Int,
                 Role::Label => Type::Bool,

@@ -12,10 +12,15 @@ use crate::model::{Definition, Label, Reward, Variable, Vocabulary};
 use crate::rows::{self, Numbering, Resident, Sorted, Spool};
 use crate::states::{Coding, Naming, Table};
 use crate::store::{Initial, Matrix, Store};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// States that no transition touches cost nothing in a file, so their number has its own limit.
 const MOST_ISOLATED: u64 = 1 << 22;
+/// A label that few states have is cheap in a file, and takes a cell in each state. So a file has at most so many
+/// fields, or else so many cells.
+const MOST_FIELDS: u64 = 1 << 14;
+const MOST_CELLS: u64 = 1 << 34;
 /// Up to this many named states are each reported as a label. Queries can name any state.
 const LISTED_NAMES: usize = 100;
 /// The variable that numbers the states as the input does.
@@ -106,6 +111,10 @@ pub fn check_size(chain: &Chain) -> Result<()> {
             "{states} states cannot be right for {transitions} transitions; check the header and the states' numbers"
         )));
     }
+    let most = MOST_FIELDS.max(MOST_CELLS / states);
+    if chain.fields.list.len() as u64 > most {
+        return Err(chain.fault(format!("{states} states may have at most {most} variables, labels and rewards")));
+    }
     Ok(())
 }
 
@@ -149,6 +158,7 @@ impl Columns {
         self.of_field = vec![None; fields.list.len()];
         let mut places: Vec<_> = (0..fields.list.len()).collect();
         places.sort_by_key(|&place| fields.list[place].role != Role::Variable);
+        let mut structures = FxHashMap::default();
         for place in places {
             let field = &fields.list[place];
             let (name, (low, high), value) = (field.name.clone(), field.range(states), Expr::Field(self.codings.len()));
@@ -171,7 +181,7 @@ impl Columns {
                 }
                 Role::StateReward | Role::TransitionReward if extras::is_reserved(&name) => continue,
                 Role::StateReward | Role::TransitionReward => {
-                    let known = rewards.iter().position(|reward| reward.name == name).unwrap_or_else(|| {
+                    let known = *structures.entry(&field.name).or_insert_with(|| {
                         rewards.push(Reward { name, state: None, transition: None });
                         rewards.len() - 1
                     });

@@ -4,7 +4,7 @@ use super::array::{Array, Element, Kind, Values};
 use super::chain::Chain;
 use super::fields::Role;
 use super::unpack::{Content, ENDLESS, Unpacked, most_unpacked};
-use crate::context::{Context, Progress};
+use crate::context::{Context, Progress, Reservation};
 use crate::error::{AtPath, Result};
 use crate::expr::Type;
 use rustc_hash::FxHashMap;
@@ -14,14 +14,21 @@ use serde_json::Value;
 use std::io::Read;
 use std::path::Path;
 
-const LARGEST_INDEX: u64 = 4 << 20;
-const MOST_MEMBERS: usize = 1 << 16;
+/// What a member takes, and how much of its content may be kept with no reservation of its own.
+const MEMBER_BYTES: u64 = 1 << 10;
+const SMALL_MEMBER: u64 = 1 << 16;
+/// What an object and any other value take in the parsed index.
+const OBJECT_BYTES: usize = 768;
+const VALUE_BYTES: usize = 128;
+const INITIAL: &str = "state-is-initial.bin";
+const PURPOSE: &str = "the archive's index and members";
 
 struct Archive {
     index: Value,
     /// Properties choose a reward structure by its place, which `index` has forgotten.
     reward_places: FxHashMap<String, usize>,
     members: FxHashMap<String, Array>,
+    _held: Reservation,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +66,7 @@ fn places_of_keys<'de, D: Deserializer<'de>>(object: D) -> Result<FxHashMap<Stri
 pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     let mut chain = Chain::of_rates(context, path.display().to_string());
     let mut archive = Archive::unpack(&chain, path)?;
+    archive.check_promises(&chain)?;
     let system = archive.index["transition-system"].take();
     if system["#players"].as_u64().unwrap_or(0) != 0 || system["time"] == "urgent-stochastic" {
         return Err(chain.fault("this model has choices (an MDP or the like), and only Markov chains can be read"));
@@ -70,12 +78,17 @@ pub fn read(context: &Context, path: &Path) -> Result<Chain> {
     let rewards = archive.take_rewards(&mut chain)?;
     read_transitions(&mut chain, &mut archive, &system, &rewards)?;
     super::finish::check_size(&chain)?;
-    archive.read_label(&mut chain, "init", "state-is-initial.bin")?;
+    archive.read_label(&mut chain, "init", INITIAL)?;
     for (id, name, _) in archive.annotations("aps") {
-        archive.read_label(&mut chain, &name, &format!("annotations/aps/{id}/states/values.bin"))?;
+        archive.read_label(&mut chain, &name, &annotation("aps", &id, "states"))?;
     }
     archive.read_variables(&mut chain)?;
     Ok(chain)
+}
+
+/// The member with an annotation's values on states, choices or branches.
+fn annotation(group: &str, id: &str, kind: &str) -> String {
+    format!("annotations/{group}/{id}/{kind}/values.bin")
 }
 
 fn element(chain: &Chain, declared: &Value) -> Result<Element> {
@@ -99,14 +112,14 @@ impl Archive {
         let gauge = input.gauge.clone();
         let mut tar = tar::Archive::new(input);
         let (mut index, mut members) = (None::<Value>, FxHashMap::default());
-        let mut outline = None::<Outline>;
+        let (mut outline, mut held) = (None::<Outline>, chain.context.memory.reserve(0, PURPOSE)?);
         let no_archive = |error| chain.fault(format!("this is no sound UMB archive: {error}"));
         // Raw entries, because the library would read a long name of any size into memory.
         let mut long_name = None;
         for entry in tar.entries().map_err(no_archive)?.raw(true) {
             chain.context.progress(Progress { stage: "reading", fraction: gauge.fraction(), ..Progress::default() });
             let mut entry = entry.map_err(no_archive)?;
-            if entry.size() > most_unpacked(gauge.size) || members.len() > MOST_MEMBERS {
+            if entry.size() > most_unpacked(gauge.size) {
                 return Err(chain.fault(ENDLESS));
             }
             let kind = entry.header().entry_type();
@@ -122,11 +135,17 @@ impl Archive {
             let name = name.trim_start_matches("./");
             if name == "index.json" {
                 let mut text = Vec::new();
-                entry.take(LARGEST_INDEX).read_to_end(&mut text).map_err(no_archive)?;
+                held.resize(held.bytes() + 2 * entry.size(), PURPOSE)?;
+                entry.read_to_end(&mut text).map_err(no_archive)?;
+                let objects = memchr::memchr2_iter(b'{', b'[', &text).count();
+                let tree = OBJECT_BYTES * objects + VALUE_BYTES * memchr::memchr_iter(b',', &text).count();
+                held.resize(held.bytes() + tree as u64, PURPOSE)?;
                 index =
                     Some(serde_json::from_slice(&text).map_err(|error| chain.fault(format!("index.json: {error}")))?);
                 outline = serde_json::from_slice(&text).ok();
             } else if name.ends_with(".bin") && !name.starts_with("actions/") {
+                let bytes = MEMBER_BYTES + 2 * name.len() as u64 + entry.size().min(SMALL_MEMBER);
+                held.resize(held.bytes() + bytes, PURPOSE)?;
                 let source = format!("{}, member {name}", chain.source);
                 members.insert(name.to_owned(), Array::read(&chain.context, &source, &mut entry, Element::BYTE)?);
             }
@@ -137,7 +156,27 @@ impl Archive {
         if index["format-version"] != 1 {
             return Err(chain.fault(format!("it has version {} of UMB, and only 1 is known", index["format-version"])));
         }
-        Ok(Self { index, reward_places: outline.map(|it| it.annotations.rewards).unwrap_or_default(), members })
+        Ok(Self {
+            index,
+            reward_places: outline.map(|it| it.annotations.rewards).unwrap_or_default(),
+            members,
+            _held: held,
+        })
+    }
+
+    /// A member that is missing would pass for zeros.
+    fn check_promises(&self, chain: &Chain) -> Result<()> {
+        let has_initial = self.index["transition-system"]["#initial-states"].as_u64().is_some_and(|count| count > 0);
+        let mut promised = Vec::from_iter(has_initial.then(|| INITIAL.to_owned()));
+        for group in ["aps", "rewards"] {
+            for (id, about) in self.index["annotations"][group].as_object().into_iter().flatten() {
+                let kinds = about["applies-to"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                let is_there = |kind: &&str| self.index["transition-system"][format!("#{kind}")] != 0;
+                promised.extend(kinds.filter(is_there).take(3).map(|kind| annotation(group, id, kind)));
+            }
+        }
+        let missing = promised.into_iter().find(|name| !self.members.contains_key(name));
+        missing.map_or(Ok(()), |name| Err(chain.fault(format!("the archive lacks {name}, which index.json promises"))))
     }
 
     fn take(&mut self, name: &str, element: Element) -> Option<Array> {
@@ -160,9 +199,7 @@ impl Archive {
             chain.fields.declare_new(&chain.source, Role::StateReward, &name)?;
             let roles = [Role::StateReward, Role::TransitionReward, Role::TransitionReward];
             for ((kind, role), list) in ["states", "choices", "branches"].into_iter().zip(roles).zip(&mut rewards) {
-                if let Some(array) =
-                    self.take(&format!("annotations/rewards/{id}/{kind}/values.bin"), element(chain, &declared)?)
-                {
+                if let Some(array) = self.take(&annotation("rewards", &id, kind), element(chain, &declared)?) {
                     list.push((chain.fields.declare(role, &name)?, array));
                 }
             }
@@ -245,6 +282,9 @@ impl<'a> Packed<'a> {
 
     #[inline]
     fn value(&self, record: &[u8]) -> f64 {
+        if self.bits == 1 && self.kind == Type::Bool && self.offset == 0.0 {
+            return f64::from(record[self.start as usize / 8] >> (self.start % 8) & 1);
+        }
         let around: u128 = bytemuck::pod_read_unaligned(&record[self.start as usize / 8..][..16]);
         let raw = (u128::from_le(around) >> (self.start % 8)) & ((1 << self.bits) - 1);
         let is_negative = self.signed && raw << 1 >> self.bits == 1;

@@ -102,8 +102,8 @@ fn identifier(name: &str, place: usize) -> String {
 }
 
 /// The index is sorted by identifier, and properties choose a reward structure by its place there.
-fn reward_identifier(place: usize) -> String {
-    format!("{place:05}")
+fn reward_identifier(export: &Export<'_>, place: usize) -> String {
+    format!("{place:0width$}", width = export.rewards.len().to_string().len().max(5))
 }
 
 fn index(export: &Export<'_>, branches: u64, packing: &[(i64, u32)], padding: u32) -> Value {
@@ -125,7 +125,7 @@ fn index(export: &Export<'_>, branches: u64, packing: &[(i64, u32)], padding: u3
     for (place, reward) in export.rewards.iter().enumerate() {
         let kinds =
             &["states", "choices"][usize::from(!reward.is_on_states())..=usize::from(reward.transition.is_some())];
-        index["annotations"]["rewards"][reward_identifier(place)] =
+        index["annotations"]["rewards"][reward_identifier(export, place)] =
             json!({"alias": reward.name, "applies-to": kinds, "type": double});
     }
     let mut variables = Vec::new();
@@ -207,7 +207,7 @@ pub fn write_umb(export: &Export<'_>, path: &Path) -> Result<()> {
         members.push((if place == 0 { "state-is-initial.bin".into() } else { member }, bits.finish(8)?));
     }
     for (place, arrays) in rewards.into_iter().enumerate() {
-        let member = |kind| format!("annotations/rewards/{}/{kind}/values.bin", reward_identifier(place));
+        let member = |kind| format!("annotations/rewards/{}/{kind}/values.bin", reward_identifier(export, place));
         members.extend(["states", "choices"].map(member).into_iter().zip(arrays));
     }
     for (name, bytes) in members.into_iter().filter(|(_, bytes)| bytes.length() > 0) {

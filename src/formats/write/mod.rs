@@ -7,7 +7,7 @@ mod output;
 mod prism;
 mod storm;
 
-use super::{Format, has_extension};
+use super::{Format, has_extension, tabulated};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::store::Store;
@@ -44,5 +44,6 @@ pub fn check_writable(path: &Path) -> Result<()> {
 /// Writes the format that the extension names. The file appears only when complete.
 pub fn write(context: &Context, store: &Store, path: &Path) -> Result<()> {
     let (write, annotated) = writer(path)?;
-    write(&Export::new(context, store, annotated)?, path)
+    let store = tabulated(context, store, if annotated { store.vocabulary.variables.len() } else { 0 })?;
+    write(&Export::new(context, &store, annotated)?, path)
 }

@@ -4,7 +4,8 @@ use super::export::{Export, Fields, Row, Structure};
 use super::output::Output;
 use crate::context::Sealed;
 use crate::error::{Error, Result};
-use crate::formats::{beside, companion, has_extension, numbered_reward_files};
+use crate::formats::{beside, companion, has_extension, numbered_reward_files, without_gz};
+use rustc_hash::FxHashSet;
 use std::path::{Path, PathBuf};
 
 /// What a file takes while it is open, with its buffers and its compressor.
@@ -68,18 +69,14 @@ fn in_the_way(other: &Path, path: &Path) -> Error {
 
 /// Refuses to leave a file that a reader would take for part of this chain.
 fn check_no_strays(path: &Path, parts: &[(Part<'_>, PathBuf)], rewards: usize) -> Result<()> {
-    let is_ours = |found: &PathBuf| {
-        parts
-            .iter()
-            .any(|(_, ours)| ours == found || crate::formats::without_gz(ours) == crate::formats::without_gz(found))
-    };
+    let ours: FxHashSet<_> = parts.iter().map(|(_, ours)| without_gz(ours)).collect();
     let plain = [".sta", ".srew", ".trew"].map(|ending| companion(path, ending));
     let numbered = (1..=rewards + 1).filter(|_| rewards != 1).flat_map(|number| numbered_reward_files(path, number));
     plain
         .into_iter()
         .chain(numbered)
         .flatten()
-        .find(|found| !is_ours(found))
+        .find(|found| !ours.contains(&without_gz(found)))
         .map_or(Ok(()), |stray| Err(in_the_way(&stray, path)))
 }
 
