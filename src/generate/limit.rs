@@ -6,8 +6,8 @@
 use crate::context::Context;
 use crate::diagram::refuse_if_endless;
 use crate::error::{Error, Result};
-use crate::expr::Expr;
-use crate::model::{Action, Share, Start, System};
+use crate::expr::{Binary, Expr};
+use crate::model::{Action, Rule, Share, Start, System};
 use std::sync::Arc;
 
 /// The work at which a repeating sequence is first sought.
@@ -16,6 +16,8 @@ const FIRST_SUSPICION: u64 = 1 << 20;
 const PATIENCE: u64 = 1 << 27;
 /// A variable may always grow to this many times the numbers that the model gives it.
 const LEEWAY: f64 = 4.0;
+/// A number that stops one variable is followed through this many others that it stops in turn.
+const HANDOVERS: usize = 32;
 
 pub struct Limit {
     context: Context,
@@ -79,40 +81,73 @@ impl Limit {
     }
 }
 
-/// By variable, the size that the model's own numbers could explain: the sum of all initial values,
-/// as tokens may gather in one place, and the largest number in what changes the variable.
+/// By variable, the size that the model's own numbers could explain: its largest step, taken as often as the sum of all
+/// initial values, since tokens may gather in one place, and the largest number that may stop the variable.
 fn scales(system: &System) -> Vec<f64> {
+    let count = system.ranges().len();
+    let mut numbers = Numbers { system, stops: vec![0.0; count] };
     let initial = match &system.model.start {
-        Start::Satisfying(condition) => largest_number(system, condition),
+        Start::Satisfying(condition) => numbers.largest(condition),
         Start::Distribution(starts) => {
             starts.iter().map(|(state, _)| state.iter().map(|&value| f64::from(value).abs()).sum()).fold(0.0, f64::max)
         }
     };
-    let mut scales = vec![initial + 1.0; system.ranges().len()];
-    for action @ Action { shares, .. } in &system.actions {
-        let rules = || shares.iter().flat_map(Share::rules);
-        let guards = system.guards(action).iter().chain(rules().map(|rule| &rule.guard));
-        let in_guards = guards.map(|guard| largest_number(system, guard)).fold(0.0, f64::max);
-        let updates =
-            rules().flat_map(|rule| &rule.updates).map(|(variable, new)| (*variable, largest_number(system, new)));
-        for (variable, number) in system.changed(action).map(|variable| (variable, in_guards)).chain(updates) {
-            scales[variable] = scales[variable].max(initial + number);
-        }
+    let mut steps = vec![1.0; count];
+    for (variable, new) in system.actions.iter().flat_map(rules).flat_map(|rule| &rule.updates) {
+        steps[*variable] = numbers.largest(new).max(steps[*variable]);
     }
-    scales
+    for _ in 0..count.min(HANDOVERS) {
+        system.actions.iter().for_each(|action| numbers.note_stops(action));
+    }
+    steps.into_iter().zip(numbers.stops).map(|(step, stop)| step * (initial + stop.max(1.0))).collect()
 }
 
-/// Among its constants, and the declared bounds of its variables.
-fn largest_number(system: &System, expression: &Expr) -> f64 {
-    let mut largest = match *expression {
-        Expr::Constant(value) => value.abs(),
-        Expr::Field(variable) => {
-            let bounds =
-                <[_; 2]>::from(system.range(variable)).into_iter().filter(|end| ![i32::MIN, i32::MAX].contains(end));
-            bounds.map(|end| f64::from(end).abs()).fold(0.0, f64::max)
+fn rules(action: &Action) -> impl Iterator<Item = &Rule> {
+    action.shares.iter().flat_map(Share::rules)
+}
+
+struct Numbers<'a> {
+    system: &'a System,
+    /// By variable, the largest number known to bear on what changes it.
+    stops: Vec<f64>,
+}
+
+impl Numbers<'_> {
+    fn note_stops(&mut self, action: &Action) {
+        let guards = self.system.guards(action).iter().chain(rules(action).map(|rule| &rule.guard));
+        let in_rates = rules(action).map(|rule| self.cutting_off(&rule.rate));
+        let stop = guards.map(|guard| self.largest(guard)).chain(in_rates).fold(0.0, f64::max);
+        self.system.changed(action).for_each(|variable| self.stops[variable] = self.stops[variable].max(stop));
+        for (variable, new) in rules(action).flat_map(|rule| &rule.updates) {
+            self.stops[*variable] = self.largest(new).max(self.stops[*variable]);
         }
-        _ => 0.0,
-    };
-    expression.for_each_operand(&mut |operand| largest = largest.max(largest_number(system, operand)));
-    largest
+    }
+
+    /// Among its constants and its variables' bounds. A variable with none stands for what may stop it.
+    fn largest(&self, expression: &Expr) -> f64 {
+        let mut largest = match *expression {
+            Expr::Constant(value) => value.abs(),
+            Expr::Field(variable) => {
+                let is_open = |end| end == i32::MIN || end == i32::MAX;
+                let size = |end| if is_open(end) { self.stops[variable] } else { f64::from(end).abs() };
+                let (low, high) = self.system.range(variable);
+                size(low).max(size(high))
+            }
+            _ => 0.0,
+        };
+        expression.for_each_operand(&mut |operand| largest = largest.max(self.largest(operand)));
+        largest
+    }
+
+    /// `largest` in the differences and comparisons of a rate, by which it may become zero.
+    fn cutting_off(&self, rate: &Expr) -> f64 {
+        let cuts =
+            |operator: Binary| operator.is_comparison() || matches!(operator, Binary::Subtract | Binary::IntSubtract);
+        if matches!(rate, Expr::Chain(_, rest) if rest.iter().any(|&(operator, _)| cuts(operator))) {
+            return self.largest(rate);
+        }
+        let mut largest = 0.0;
+        rate.for_each_operand(&mut |operand| largest = self.cutting_off(operand).max(largest));
+        largest
+    }
 }

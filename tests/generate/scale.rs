@@ -150,6 +150,21 @@ fn so_is_one_that_repeats_no_sequence() {
     assert!(error.contains("may have no end") && error.contains("lifts this limit"), "{error}");
 }
 
+/// A shortage of memory names the variables that the limit would, and comes much sooner.
+#[test]
+fn a_bound_in_a_rate_a_step_or_another_variable_is_not_taken_for_none() {
+    for commands in [
+        "[] true -> max(0, 100000000-x) : (x'=x+1);",
+        "[] y=0 -> (y'=1000000); [] x<y -> (x'=x+1);",
+        "[] n>0 -> (n'=n-1) & (x'=x+1000); [] true -> (y'=mod(31*y+x+1, 1000003));",
+    ] {
+        let model = compile(&format!("ctmc module m n : int init 200; x : int; y : int; {commands} endmodule"));
+        let context = Context { memory: Budget::new(13 << 20), ..Context::default() };
+        let error = generate::explore(&context, &model).err().unwrap().to_string();
+        assert!(error.contains("--memory") && !error.contains("no end"), "{commands}: {error}");
+    }
+}
+
 #[test]
 fn a_far_bound_is_not_taken_for_none() {
     for guard in ["n<300000", "n!=300000"] {
