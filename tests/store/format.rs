@@ -39,7 +39,7 @@ fn indices_and_offsets_pass_32_bits() {
 #[test]
 fn stores_of_version_1_open_whole() {
     let solver = Solver::new().precision(1e-10);
-    for (store, source) in [("line.ctmc", "line.sm"), ("server.ctmc", "server.csv")] {
+    for (store, source) in [("line.ctmc", "line.sm"), ("server.ctmc", "server.csv"), ("wide.ctmc", "wide.sm")] {
         let load = |file| solver.load(&Input::new(format!("tests/store/version-1/{file}"))).unwrap();
         let (stored, fresh) = (load(store), load(source));
         assert!(solver.verify(&stored).unwrap());
