@@ -95,13 +95,15 @@ impl Rival {
         Ok(())
     }
 
-    /// `take_turn`, where the diagram may still succeed if this fails.
-    pub fn try_turn(&mut self, work: u64) -> Result<()> {
+    /// `take_turn`, where the diagram may still succeed if this fails. Returns what it lacked.
+    pub fn try_turn(&mut self, work: u64) -> Result<Option<String>> {
         match self.take_turn(work) {
-            Err(Error::Resources(_)) => release_freed_memory(),
-            outcome => outcome?,
+            Err(Error::Resources(lack)) => {
+                release_freed_memory();
+                Ok(Some(lack))
+            }
+            outcome => outcome.map(|()| None),
         }
-        Ok(())
     }
 
     pub fn take_listing(&mut self) -> Option<Arc<Listing>> {
@@ -141,14 +143,17 @@ impl Referee for Race {
         }
         let pace = WEIGHT * self.effort as f64 / self.states;
         if self.effort >= self.head_start && pace > least_work_per_state(&self.rival.system) {
-            let turn = match self.rival.search() {
-                None => self.effort as f64 * FIRST_SHARE,
-                Some(search) if self.is_hopeless(search) => since as f64 * HOPELESS_SHARE,
-                Some(_) if self.rival.pace < pace => since as f64 * LEADING_SHARE,
-                Some(_) => since as f64 * TRAILING_SHARE,
+            let (effort, share) = match self.rival.search() {
+                None => (self.effort, FIRST_SHARE),
+                Some(search) if self.is_hopeless(search) => (since, HOPELESS_SHARE),
+                Some(_) if self.rival.pace < pace => (since, LEADING_SHARE),
+                Some(_) => (since, TRAILING_SHARE),
             };
             // A turn at most doubles a long search, so that it is judged again in time.
-            self.rival.try_turn((turn as u64).min(self.rival.allowed.max(BENEFIT_OF_DOUBT)))?;
+            let turn = ((effort as f64 * share) as u64).min(self.rival.allowed.max(BENEFIT_OF_DOUBT));
+            if let Some(lack) = self.rival.try_turn(turn)?.filter(|_| share == LEADING_SHARE) {
+                self.rival.context.notice(&format!("the search goes on by a way that may be far slower, since {lack}"));
+            }
         }
         if let Stage::Finished(_) = self.rival.stage {
             return Err(Error::Cancelled);

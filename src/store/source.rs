@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// The most columns in a tile.
 pub const MAX_TILE: u64 = 8192;
+/// Tiles are cut to have fewer runs than this, where their columns are alike.
+const USUAL_RUNS: usize = 1 << 19;
 
 /// How the columns are cut into tiles, the units that threads sweep.
 ///
@@ -234,5 +236,7 @@ impl Columns {
         }
         self.singles = singles;
         self.runs.clear();
+        // A tile with a column that most states lead to needs this memory for the next steps.
+        self.runs.shrink_to(USUAL_RUNS);
     }
 }

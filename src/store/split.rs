@@ -81,7 +81,8 @@ pub(super) fn check_same_chain(ranks: &Ranks, chain: Key) -> Result<()> {
     let all = ranks.gather(&chain.to_string())?;
     all.iter().position(|other| *other != all[0]).map_or(Ok(()), |rank| {
         Err(Error::Input(format!(
-            "ranks 0 and {rank} have different chains; give all ranks the same input and options"
+            "ranks 0 and {rank} have different chains, or have numbered the states differently; give all ranks the \
+             same input and options, and the same --memory"
         )))
     })
 }

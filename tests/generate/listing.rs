@@ -3,12 +3,13 @@
 use crate::oracle::{breadth_first, compile};
 use crate::random::{compare_by, valuations};
 use crate::scale::modules;
-use ctmc::context::{Budget, Context};
+use ctmc::context::{Budget, Context, Observer};
 use ctmc::generate::{self, Way};
 use ctmc::states::{self, Blob};
 use ctmc::{Input, Loopback, Query, Ranks, Solver};
 use fastrand::Rng;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 fn scrambled(size: u32) -> String {
     format!(
@@ -36,13 +37,13 @@ fn a_hopeless_search_gets_little_work() {
     let wheels = modules(8, |i| format!("x{i} : [0..9]; [] true -> (x{i}'=mod(x{i}+1, 10));"));
     let boxes = "module b y : [1..1500]; z : [1..1500];
         [] (y+1)*z<=1500 -> (y'=y+1); [] y*(z+1)<=1500 -> (z'=z+1); [] y>1 -> (y'=y-1); [] z>1 -> (z'=z-1); endmodule";
-    let work = std::sync::Arc::new(AtomicU64::new(0));
+    let work = Arc::new(AtomicU64::new(0));
     let counted = work.clone();
     let meter = move |more| {
         counted.fetch_add(more, Ordering::Relaxed);
         Ok(())
     };
-    let context = Context { meter: Some(std::sync::Arc::new(meter)), ..Context::default() };
+    let context = Context { meter: Some(Arc::new(meter)), ..Context::default() };
     let mut space = generate::explore(&context, &compile(&format!("{wheels}{boxes}"))).unwrap();
     assert_eq!(space.states(), (100_000_000 * (1..=1500u64).map(|y| 1500 / y).sum::<u64>()).into());
     let own = space.reachable().unwrap().diagram.forest.work;
@@ -114,9 +115,17 @@ fn notes_that_do_not_fit_go_to_disk() {
 
 #[test]
 fn a_list_that_does_not_fit_says_so() {
-    let context = Context { memory: Budget::new(14 << 20), ..Context::default() };
+    struct Notices(Mutex<String>);
+    impl Observer for Notices {
+        fn notice(&self, text: &str) {
+            self.0.lock().unwrap().push_str(text);
+        }
+    }
+    let notices = Arc::new(Notices(Mutex::default()));
+    let context = Context { memory: Budget::new(14 << 20), observer: Some(notices.clone()), ..Context::default() };
     let error = generate::explore(&context, &compile(&scrambled(3001))).err().unwrap();
     assert!(error.to_string().contains("--memory"), "{error}");
+    assert!(notices.0.lock().unwrap().contains("far slower, since the list of states needs"));
 }
 
 #[test]
@@ -156,6 +165,28 @@ fn ranks_share_the_matrix_of_a_list() {
                 })
                 .unwrap();
                 assert!(count == transitions && shared.lower <= alone.upper && alone.lower <= shared.upper);
+            });
+        }
+    });
+}
+
+#[test]
+fn ranks_that_number_the_states_differently_refuse_to_go_on() {
+    let model = compile(
+        "ctmc module m x : [0..2]; y : [0..3000]; [] x<2 -> (x'=x+1); [] y<3000 -> 2 : (y'=y+1);
+         [] y>0 -> y : (y'=y-1); endmodule",
+    );
+    std::thread::scope(|scope| {
+        for (link, way) in Loopback::connect(2).into_iter().zip([Way::List, Way::Diagram]) {
+            let model = &model;
+            scope.spawn(move || {
+                let outcome = Ranks::run(Box::new(link), |ranks| {
+                    ranks.split_from(1);
+                    let context = Context { ranks: Some(ranks.clone()), threads: Some(1), ..Context::default() };
+                    generate::explore_by(&context, model, way)?.into_store(None).map(drop)
+                });
+                let error = outcome.unwrap_err().to_string();
+                assert!(error.contains("the same --memory"), "{error}");
             });
         }
     });
