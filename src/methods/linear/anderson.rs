@@ -23,6 +23,12 @@ const DEPENDENT: f64 = 1e-6;
 /// While a state gains this part of its value in one sweep, flow is still spreading. Older
 /// outputs then look better only because they have not arrived, and mixing would hold it back.
 const SPREADING: f64 = 0.5;
+/// While a state loses this many times what it keeps, flow is passing through, and would be lost at the edge of a focus.
+const PASSING: f64 = 3.0;
+/// A witness drains in a wave, which mixing holds back too. It shows as a change this many times the least so far.
+const WAVE: f64 = 3.0;
+/// That least grows by this factor in each round, since a well raises the change for good.
+const FORGETTING: f64 = 1.02;
 
 pub struct Anderson {
     vectors: usize,
@@ -32,6 +38,8 @@ pub struct Anderson {
     filed: usize,
     /// The floor that the sketches were weighed with.
     floor: Floor,
+    /// The least of the rounds' largest changes.
+    least: f64,
     /// The states that are mixed.
     focus: Focus,
 }
@@ -39,7 +47,14 @@ pub struct Anderson {
 impl Anderson {
     /// With a history in so many working vectors.
     pub fn new(vectors: usize) -> Self {
-        Self { vectors, sketches: Vec::new(), filed: 0, floor: Floor::flat(0.0), focus: Focus::default() }
+        Self {
+            vectors,
+            sketches: Vec::new(),
+            filed: 0,
+            floor: Floor::flat(0.0),
+            least: f64::MAX,
+            focus: Focus::default(),
+        }
     }
 
     /// Mixes, and applies the smoother to the focus, or to all states if `full`. Gives the largest change.
@@ -65,15 +80,15 @@ impl Anderson {
                 if chooses { Change { by_tile: Changes::of(states, change.largest.0), ..change } } else { change }
             },
         )?;
-        let size = change.largest.0;
-        // A few states may change by any multiple of their scale, and must not hide the rest.
-        let most = if smoother.scale.vector.is_none() { 1.0 } else { 1e3 };
         self.sketches.insert(0, change.sketch.into_buckets());
-        if !size.is_finite() {
+        let (size, growth, is_flow) = (change.largest.0, change.growth.0, smoother.scale.vector.is_none());
+        let in_transit = if is_flow { growth > SPREADING } else { size > WAVE * self.least };
+        self.least = size.min(FORGETTING * self.least);
+        // A few states may change by any multiple of their scale, and must not hide the rest.
+        let typical = size.min(if is_flow { 1.0 } else { 1e3 });
+        if !size.is_finite() || (is_flow && size > PASSING.max(growth)) {
             self.reset();
-        } else if (chooses && self.focus.revise(&change.by_tile, size.min(most)))
-            || (smoother.scale.vector.is_none() && change.growth.0 > SPREADING)
-        {
+        } else if (chooses && self.focus.revise(&change.by_tile, typical)) || in_transit {
             self.sketches.clear();
         }
         Ok(size)
