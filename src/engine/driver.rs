@@ -40,7 +40,7 @@ pub struct Driver {
     pub workers: usize,
     pub workspaces: Workspaces,
     /// Made by the first sweep or step.
-    pub lookahead: OnceLock<Option<Lookahead>>,
+    pub lookahead: OnceLock<Lookahead>,
     pub passes: AtomicU64,
     /// Loops that will save their state before they heed a cancellation.
     pub resumables: AtomicU64,

@@ -3,7 +3,9 @@
 //! A tile gathers from a dozen or two short stretches of a vector. The processor finds each of them
 //! only after several misses, and later still if the sweep goes backward.
 
+use super::Engine;
 use super::sweep::Direction;
+use super::vector::Shared;
 use super::window::{Hulls, stretches};
 use crate::context::{Budget, Reservation};
 use crate::simd::{LANES, fetch_later};
@@ -19,26 +21,34 @@ const MOST_LINES: u64 = 6000;
 const BURST: usize = 8;
 
 /// What each tile reads, once a sweep has come near it.
+#[derive(Default)]
 pub struct Lookahead {
+    /// Empty if the chain is small, or memory is short.
     tiles: Vec<OnceLock<Box<[Stretch]>>>,
-    _held: Reservation,
+    _held: Option<Reservation>,
 }
 
 /// The first cache line, times 2^16, plus the number of bursts.
 type Stretch = u64;
 
+impl Engine {
+    pub(super) fn lookahead(&self) -> &Lookahead {
+        self.driver.lookahead.get_or_init(|| Lookahead::new(&self.context().memory, self.matrix()).unwrap_or_default())
+    }
+}
+
 impl Lookahead {
-    /// Nothing if the chain is small, or memory is short.
-    pub fn new(memory: &Budget, matrix: &Matrix) -> Option<Self> {
+    fn new(memory: &Budget, matrix: &Matrix) -> Option<Self> {
         let tiles = matrix.tiling().tiles();
         let bytes = (tiles * size_of::<Stretch>() * (MOST_STRETCHES + 4)) as u64;
         let worthwhile = matrix.states() >= LEAST_STATES && memory.available() > 16 * matrix.states();
         let held = worthwhile.then(|| memory.try_reserve(bytes))??;
-        Some(Self { tiles: vec![OnceLock::new(); tiles], _held: held })
+        Some(Self { tiles: vec![OnceLock::new(); tiles], _held: Some(held) })
     }
 
-    /// For the tile after `tile`, in the vector whose first entry is at `origin`.
-    pub fn after(&self, tile: Tile<'_>, direction: Direction, origin: *const f64, hulls: &mut Hulls) -> Fetcher<'_> {
+    /// For the tile after `tile`, in the vector `x`.
+    pub fn after(&self, tile: Tile<'_>, direction: Direction, x: Shared<'_>, hulls: &mut Hulls) -> Fetcher<'_> {
+        let (Shared::Memory(origin, _), false) = (x, self.tiles.is_empty()) else { return Fetcher::default() };
         let next = tile.neighbour(direction == Direction::Forward).filter(|next| next.plain().is_none());
         let Some(next) = next else { return Fetcher::default() };
         let coming = self.tiles[next.index()].get_or_init(|| {

@@ -3,11 +3,10 @@
 use super::elementwise::{inputs_of, outputs_of};
 use super::exchange::Exchange;
 use super::kernel::{Product, Relax};
-use super::lookahead::{Fetcher, Lookahead};
 use super::pass::lock;
 use super::schedule::Order;
 use super::tally::Tallies;
-use super::vector::{Shared, with_pieces};
+use super::vector::with_pieces;
 use super::window::Window;
 use super::workspace::Workspace;
 use super::{Direction, Engine, Gathered, Source, Sweep, Swept, Tally, Vector};
@@ -101,7 +100,7 @@ impl Engine {
         let tiling = self.matrix().tiling();
         let skipped = (0..tiling.tiles()).map(|tile| tiling.columns(tile)).filter(|states| !wanted(states.clone()));
         self.skipped.fetch_add(skipped.map(|states| states.end - states.start).sum(), Ordering::Relaxed);
-        let lookahead = self.driver.lookahead.get_or_init(|| Lookahead::new(&self.context().memory, self.matrix()));
+        let lookahead = self.lookahead();
         let expect_reads = |descending| inputs.iter().chain([&x]).for_each(|vector| vector.expect_reads(descending));
         expect_reads(sweep.direction == Direction::Backward);
         self.driver.prepare(Order::Wavefront(sweep.direction)).run(exchange.as_ref(), &|_, tile, workspace| {
@@ -109,12 +108,7 @@ impl Engine {
                 return Ok(());
             }
             let Workspace { windows, copies, inflow: before, .. } = workspace;
-            let fetcher = match (lookahead, x) {
-                (Some(ahead), Shared::Memory(origin, _)) => {
-                    ahead.after(tile, sweep.direction, origin, &mut windows[0].hulls)
-                }
-                _ => Fetcher::default(),
-            };
+            let fetcher = lookahead.after(tile, sweep.direction, x, &mut windows[0].hulls);
             let operands = windows[0].operands(tile, x)?;
             let before = room(before, watcher.map_or(0, |_| tile.width().next_multiple_of(LANES)));
             let mut relax = |_: &mut [&mut [f64]], inputs: &[&[f64]]| {

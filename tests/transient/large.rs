@@ -82,6 +82,25 @@ fn rare_events_keep_their_digits() {
 }
 
 #[test]
+fn a_value_just_below_the_first_bounds_sets_the_next_allowance() {
+    // Three pools of 50 machines. Digit k of a state, in base 51, counts those that are down in pool k.
+    let pools = [(51 * 51, 0.25, 4.0), (51, 0.5, 1.0), (1, 0.125, 0.5)];
+    let mut rates = Rates::new();
+    for (at, (place, fails, mends)) in (0..51u64.pow(3)).flat_map(|at| pools.map(|pool| (at, pool))) {
+        let down = at / place % 51;
+        rates.extend((down < 50).then(|| (at, at + place, fails * (50 - down) as f64)));
+        rates.extend((down > 0).then(|| (at, at - place, mends * down as f64)));
+    }
+    let chain = engine(51 * 51 * 51, &rates);
+    let many = set(&chain, |at| at % 51 >= 33);
+    let found = transient(&chain, FIRST, &[3.0], Reading::Instant, &[label(&many)], goal(1e-6)).unwrap();
+    let down = -0.2 * (-0.625f64 * 3.0).exp_m1();
+    let ways = |count: i32| (0..count).map(|at| f64::from(50 - at) / f64::from(at + 1)).product::<f64>();
+    assert_close(found[0].values[0], (33..=50).map(|k| ways(k) * down.powi(k) * (1.0 - down).powi(50 - k)).sum());
+    assert!(chain.passes() < 1300, "{} passes", chain.passes());
+}
+
+#[test]
 fn huge_times_end_early() {
     let two_fates =
         [queue(4, 1.0, 2.0), vec![(3, 4, 1.0), (2, 5, 0.5), (5, 6, 1.0), (6, 7, 1.0), (7, 5, 2.0)]].concat();

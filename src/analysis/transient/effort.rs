@@ -12,6 +12,8 @@ pub const MET: f64 = f64::INFINITY;
 const LEAST_ALLOWANCE: f64 = 1e-307;
 /// Terms that cancel leave about this much error.
 const LEAST_NOISE: f64 = 1e-11;
+/// An estimate that is a smaller part of its upper bound may be all noise.
+const CREDIBLE: f64 = 1e-5;
 
 /// A result, with `MET` or else the absolute error that it could bear.
 pub type Judged<T> = (T, f64);
@@ -112,6 +114,10 @@ impl Effort {
         self.tuning.may_be_tiny &= !self.tuning.informed;
         let cancelled_terms = std::mem::take(&mut self.tuning.cancelled_terms);
         self.tuning.may_cancel &= tighter && allowance >= LEAST_NOISE;
+        if cancelled_terms && !self.tuning.may_cancel && self.tuning.informed && !self.tuning.failed_late {
+            // Terms that cancel spread further than the mass does, so plain steps may bear a lower rate.
+            self.tuning.least_rate /= 2.0;
+        }
         if tighter || cancelled_terms {
             return true;
         }
@@ -125,10 +131,17 @@ pub fn share(parts: Parts, whole: Bounds) -> Bounds {
     parts[0].intersection(whole - parts[1]).within(0.0, whole.upper)
 }
 
+/// What a value that is not negative probably exceeds, or 0. It only sets the next allowance.
+pub fn likely_size(value: Bounds) -> f64 {
+    // The middle of the bounds is no estimate.
+    let is_credible = (CREDIBLE * value.upper..value.upper / 4.0).contains(&value.value);
+    if value.lower == 0.0 && is_credible { value.value / 2.0 } else { value.lower }
+}
+
 /// The absolute error that a probability and its complement can bear, or `MET`.
 pub fn bearable_in_probability(probability: Bounds, complement: Bounds, precision: f64) -> f64 {
     if !probability.meets(precision) {
-        precision * probability.lower
+        precision * likely_size(probability)
     } else if probability.meets_as_probability(precision)
         || complement.meets(precision)
         || complement.error() <= ROUNDOFF

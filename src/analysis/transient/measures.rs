@@ -1,6 +1,6 @@
 //! Expectations at given times, and their integrals, from one origin.
 
-use super::effort::{Effort, MET, bearable_in_probability, share};
+use super::effort::{Effort, MET, bearable_in_probability, likely_size, share};
 use super::horizon::follow;
 use super::{in_order, start_of};
 use crate::analysis::{Answer, Distribution, Goal, Measure, Origin, long_run_enclosure};
@@ -185,13 +185,13 @@ fn judge(
         return (value, bearable_in_probability(value, parts[1], precision));
     }
     let (value, scale) = match measure.indicator {
-        true => (share(parts, whole), parts[0].lower),
-        false => (parts[0] - parts[1], (parts[0] + parts[1]).lower),
+        true => (share(parts, whole), parts[0]),
+        false => (parts[0] - parts[1], parts[0] + parts[1]),
     };
     let possible = range * whole;
     let value = value.within(possible.lower, possible.upper);
-    let met = value.meets_at_scale(precision, scale.max(value.abs().lower));
-    (value, if met { MET } else { (precision * scale / (tops[0] + tops[1]) / whole.upper).min(precision) })
+    let met = value.meets_at_scale(precision, scale.lower.max(value.abs().lower));
+    (value, if met { MET } else { (precision * likely_size(scale) / (tops[0] + tops[1]) / whole.upper).min(precision) })
 }
 
 fn distribution_of(dynamics: &Dynamics<'_>, estimate: Estimate) -> Result<Distribution> {

@@ -2,8 +2,8 @@
 //! flow over the boundary gives where the chain goes.
 
 use super::classes::{BYTES_PER_CLASS, sizes};
-use super::occupancy::{Integral, Occupancy, widest};
-use super::pursuit::{Aim, Finish, HandOver, LOWEST_FLOOR, Round, Study, Verdict, pursue};
+use super::occupancy::{Integral, Occupancy};
+use super::pursuit::{Aim, Finish, HandOver, Round, Study, Verdict, floor_for, pursue};
 use super::region::Region;
 use super::start::Start;
 use crate::analysis::endless::{endless, undefined};
@@ -178,17 +178,16 @@ pub fn enclosure(
     hand_over: HandOver<'_>,
 ) -> Result<Enclosure> {
     let start = Start::new(engine, origin)?;
-    let (mut lower, mut upper) = (engine.vector()?, engine.vector()?);
+    let mut bounds = [engine.vector()?, engine.vector()?];
     let mut judge = |times: &Occupancy<'_>| {
-        times.write_bound(false, f64::INFINITY, Some(states), &mut lower)?;
-        times.write_bound(true, f64::INFINITY, Some(states), &mut upper)?;
         let (total, mut verdict) = (times.integrals(&[], None)?[0].bounds.lower, Verdict::default());
-        verdict.require(widest(engine, &lower, &upper, smallest * total)?, goal.precision);
+        verdict.require(times.enclose(f64::INFINITY, Some(states), smallest * total, &mut bounds)?, goal.precision);
         Ok(verdict)
     };
     let region = Region::transient(engine, states.duplicate(engine.context())?, start.origin())?;
-    let floor = (smallest * engine.states() as f64).clamp(LOWEST_FLOOR, 1.0);
+    let floor = floor_for(engine, smallest);
     let Finish { shortfall, method } = pursue(engine, goal, floor, &mut Stay { region, judge: &mut judge }, hand_over)?;
+    let [lower, upper] = bounds;
     Ok(Enclosure { lower, upper, shortfall, method })
 }
 

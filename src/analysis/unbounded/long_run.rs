@@ -6,8 +6,8 @@
 //! ends the supposition.
 
 use super::classes::{BYTES_PER_CLASS, sizes};
-use super::occupancy::{Integral, Occupancy, Term, Weight, widest};
-use super::pursuit::{Aim, Finish, HandOver, Round, Study, Trouble, Verdict, pursue};
+use super::occupancy::{Integral, Occupancy, Term, Weight};
+use super::pursuit::{Aim, Finish, HandOver, Round, Study, Trouble, Verdict, floor_for, pursue};
 use super::region::Region;
 use super::start::Start;
 use crate::analysis::query::{Answer, Enclosure, Goal, Measure, Origin};
@@ -205,19 +205,17 @@ pub fn enclosure(
     hand_over: HandOver<'_>,
 ) -> Result<Enclosure> {
     let start = Start::new(engine, origin)?;
-    let (mut lower, mut upper) = (engine.vector()?, engine.vector()?);
+    let mut bounds = [engine.vector()?, engine.vector()?];
     let mut judge = |probabilities: &Occupancy<'_>| {
-        probabilities.write_bound(false, start.mass.upper, None, &mut lower)?;
-        probabilities.write_bound(true, start.mass.upper, None, &mut upper)?;
         let mut verdict = Verdict::default();
-        verdict.require(widest(engine, &lower, &upper, smallest)?, goal.precision);
+        verdict.require(probabilities.enclose(start.mass.upper, None, smallest, &mut bounds)?, goal.precision);
         verdict.require(probabilities.integrals(&[], None)?[0].bounds.error(), goal.precision);
         Ok(verdict)
     };
     let mut study = LongRun::new(engine, &start, &mut judge);
     study.read_graph()?;
-    let floor = (smallest * engine.states() as f64).clamp(super::pursuit::LOWEST_FLOOR, 1.0);
-    let Finish { shortfall, method } = pursue(engine, goal, floor, &mut study, hand_over)?;
+    let Finish { shortfall, method } = pursue(engine, goal, floor_for(engine, smallest), &mut study, hand_over)?;
     drop(study);
+    let [lower, upper] = bounds;
     Ok(Enclosure { lower, upper, shortfall, method })
 }

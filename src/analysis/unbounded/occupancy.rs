@@ -213,6 +213,19 @@ impl<'a> Occupancy<'a> {
         })
     }
 
+    /// Writes both bounds, and gives their `widest` error.
+    pub fn enclose(
+        &self,
+        most: f64,
+        states: Option<&StateSet>,
+        smallest: f64,
+        [lower, upper]: &mut [Vector; 2],
+    ) -> Result<f64> {
+        self.write_bound(false, most, states, lower)?;
+        self.write_bound(true, most, states, upper)?;
+        widest(self.engine, lower, upper, smallest)
+    }
+
     /// The probability of entering each state of `boundary`, if the amounts are the times spent before:
     /// estimates and errors. It adds what `origin` puts there. Every state of `boundary` can be entered.
     pub fn entries(&self, boundary: &StateSet, origin: Origin<'_>) -> Result<Entries> {

@@ -178,6 +178,11 @@ fn unless_late<T: Default>(result: Result<T>) -> Result<T> {
     if matches!(result, Err(Error::TimeLimit)) { Ok(T::default()) } else { result }
 }
 
+/// The floor at which entries from `smallest` times the total upward count relatively.
+pub fn floor_for(engine: &Engine, smallest: f64) -> f64 {
+    (smallest * engine.states() as f64).clamp(LOWEST_FLOOR, 1.0)
+}
+
 /// Improves `study`, from this `floor` down, until its answers meet the goal or cannot.
 pub fn pursue(
     engine: &Engine,

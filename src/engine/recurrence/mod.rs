@@ -12,9 +12,8 @@ pub use gauge::Gauge;
 pub use shortcuts::Shortcuts;
 
 use super::kernel::STRETCH;
-use super::lookahead::{Fetcher, Lookahead};
+use super::lookahead::Fetcher;
 use super::operator::room;
-use super::vector::Shared;
 use super::workspace::Workspace;
 use super::{Direction, Engine, StateSet, Sum, Vector};
 use crate::error::Result;
@@ -113,7 +112,7 @@ impl Engine {
         gauges: &[Gauge<'_>],
     ) -> Result<Stepped> {
         assert!(Arc::ptr_eq(&iterates.occupancy.shortcuts.matrix, &self.driver.matrix), "shortcuts of another matrix");
-        let lookahead = self.driver.lookahead.get_or_init(|| Lookahead::new(&self.context().memory, self.matrix()));
+        let lookahead = self.lookahead();
         let round = Round::new(self, &iterates.occupancy);
         let is_large = round.as_ref().is_none_or(|round| round.slices > CACHED_SLICES);
         let Iterates { vectors: [x, y], occupancy } = iterates;
@@ -125,11 +124,9 @@ impl Engine {
         let step = |tile: Tile<'_>, workspace: &mut Workspace, outputs: &mut [&mut [f64]], tables: &[&[f64]]| {
             let Some(wanted) = &occupancy.wanted(self.matrix(), tile) else { return Ok(Tallied::default()) };
             let (next, sums) = outputs.split_first_mut().expect("y is an output");
-            let fetcher = match (lookahead, x.share()) {
-                (Some(ahead), Shared::Memory(origin, _)) if wanted.is_dense => {
-                    ahead.after(tile, Direction::Forward, origin, &mut workspace.windows[0].hulls)
-                }
-                _ => Fetcher::default(),
+            let fetcher = match wanted.is_dense {
+                true => lookahead.after(tile, Direction::Forward, x.share(), &mut workspace.windows[0].hulls),
+                false => Fetcher::default(),
             };
             let operands = workspace.windows[0].operands(tile, x.share_checked(self.states()))?;
             let inflows = room(&mut workspace.inflow, tile.width().next_multiple_of(LANES));

@@ -41,6 +41,8 @@ pub struct Tuning {
     pub informed: bool,
     /// The least Λ worth trying. Mass that reaches a faster state is dropped, and counted as missing.
     pub least_rate: f64,
+    /// Whether a rate has failed after a good part of the way, which is costly to find out again.
+    pub failed_late: bool,
     /// The Λ and the drift of the latest run, and the share of the states in its mean step.
     pub rate: f64,
     pub drift: f64,
@@ -88,6 +90,7 @@ pub fn expand(task: &Task<'_>, leg: Leg<'_>, tuning: &mut Tuning, done: [f64; 2]
                     taken if taken < fewer.min(plain) / 16.0 => 1.25,
                     _ => 1.5,
                 };
+                tuning.failed_late |= done[0] > 0.0 || run.trail.steps() as f64 > plain / 16.0;
                 tuning.least_rate = factor * rate;
                 least_drift = if least_drift < 1.0 { round_up(least_drift / factor) } else { 1.0 };
             }
