@@ -13,6 +13,7 @@ stray. The exit status is 1 if ctmc fails, disagrees with itself, or is the slow
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -47,6 +48,8 @@ MOMENT = 0.001
 ANNOTATED, BARE = ["umb", "drn", "tra"], ["npz", "mtx", "csv", "aut"]
 # Storm's fast mode aims at an absolute error of 1e-6 between iterates.
 STORM_STRAYS = 1e-3
+# More seconds than Python takes to load Storm.
+STORM_STARTS = 0.5
 FROM_PYTHON = f"""
 import json, sys, ctmc_solver
 solution = ctmc_solver.transient(sys.argv[1], {TIME}, constants={{"N": sys.argv[2]}})
@@ -93,11 +96,13 @@ class Case:
     generated: Run | None = None
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     storm_runs: dict[tuple[str, ...], Run] = field(default_factory=dict)
+    latest: Run | None = None
     faults: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
     def ctmc(self, *words: object) -> Run:
-        return run([self.args.ctmc, *map(str, words), "--json", "-q"], self.args.cap)
+        self.latest = run([self.args.ctmc, *map(str, words), "--json", "-q"], self.args.cap)
+        return self.latest
 
     def on_model(self, command: str, *words: object) -> Run:
         return self.count(self.ctmc(command, self.model, *words, "-c", f"N={self.size}"))
@@ -124,10 +129,15 @@ class Case:
             return self.storm_runs.get(properties)
         # What it cannot build in time, it cannot solve in time, unless a target cuts its search short.
         built = self.storm_runs.get(())
-        if built is not None and built.output is None and REACHED not in properties:
+        if built is not None and built.output is None and REACHED not in properties and not self.args.lead:
             return built
         query = [str(self.model), "-c", f"N={self.size}", *(word for name in properties for word in ("-p", name))]
-        found = run([self.args.python, str(self.args.storm), "--mode", "fast", *query], self.args.cap)
+        cap = self.args.cap
+        if self.args.lead and self.latest:
+            if self.latest.output is None:
+                return None
+            cap = math.ceil(self.args.lead * self.latest.seconds + STORM_STARTS)
+        found = run([self.args.python, str(self.args.storm), "--mode", "fast", *query], cap)
         self.storm_runs[properties] = found
         if found.output is None:
             return found
@@ -242,6 +252,7 @@ def main() -> None:
     parser.add_argument("--storm", type=Path, help="the script that runs Storm, as for race.py")
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has stormpy and ctmc_solver")
     parser.add_argument("--cap", type=float, default=60, help="the seconds after which a run is ended")
+    parser.add_argument("--lead", type=float, help="end Storm instead once it has taken so many times ctmc's time")
     args = parser.parse_args()
 
     print(f"| Model | N | States | {' | '.join(args.jobs)} |\n" + "|---" * (3 + len(args.jobs)) + "|", flush=True)
