@@ -1,7 +1,7 @@
 //! Elimination in doubles, in blocks that stay in registers and caches.
 //!
 //! Each entry gets the same operations in the same order as in the plain loop for `Wide`.
-//! Rows are scaled to sum to at most 2^900, and an entry below 1 is dropped before it is used, so
+//! Rows are scaled to sum to at most 2^720, and an entry below 1 is dropped before it is used, so
 //! nothing underflows.
 
 use super::front::{Halt, Layout, Number};
@@ -13,9 +13,10 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 use std::ops::Range;
 
-pub(super) const UNIT_EXPONENT: i64 = 900;
-/// The chain may take 2 to this power steps to leave; the scale has no room for more.
-pub(super) const PATIENCE_EXPONENT: i64 = 100;
+pub(super) const UNIT_EXPONENT: i64 = 720;
+/// The chain may take 2 to this power steps to leave; the scale has no room for more. A smaller
+/// unit would serve deeper wells, but not such small results.
+pub(super) const PATIENCE_EXPONENT: i64 = 280;
 
 /// Pivots and rows in a block of an update, such that its factors fit the first two caches.
 const DEPTH: usize = 128;
